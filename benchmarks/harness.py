@@ -1,0 +1,62 @@
+"""Times epimend beside an R peer: same data, same run, one core each."""
+
+import json
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import pandas as pd
+
+from epimend.core.parallel import single_threaded
+
+R_PRELUDE = """
+timed <- function(expression, repeats = 3) {
+  call <- substitute(expression); frame <- parent.frame()
+  median(replicate(repeats, {
+    started <- Sys.time(); eval(call, frame); as.numeric(Sys.time() - started, units = "secs")
+  }))
+}
+answer <- function(...) jsonlite::write_json(list(...), ANSWER, auto_unbox = TRUE, digits = NA)
+"""
+
+
+def seconds(job: Callable[[], object], repeats: int = 5) -> float:
+    """Median wall time on one core, after one untimed run that loads and compiles."""
+    times = []
+    with single_threaded():
+        for _ in range(repeats + 1):
+            started = time.perf_counter()
+            job()
+            times.append(time.perf_counter() - started)
+    return statistics.median(times[1:])
+
+
+def run_r(script: str, **frames: pd.DataFrame) -> dict:
+    """Run R code that sees ``frames`` by name and ends by calling ``answer(name = value)``."""
+    with tempfile.TemporaryDirectory() as folder:
+        answer = Path(folder, "answer.json")
+        lines = [f'ANSWER <- "{answer}"', R_PRELUDE]
+        for name, frame in frames.items():
+            frame.to_csv(Path(folder, f"{name}.csv"), index=False)
+            lines.append(
+                f'{name} <- read.csv("{folder}/{name}.csv", na.strings = "", '
+                "stringsAsFactors = TRUE)"
+            )
+        Path(folder, "peer.R").write_text("\n".join([*lines, script]))
+        one_core = os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+        subprocess.run(
+            ["Rscript", f"{folder}/peer.R"], check=True, env=one_core, stdout=subprocess.DEVNULL
+        )
+        return json.loads(answer.read_text())
+
+
+def report(job: str, ours: float, peer: str, theirs: float, target: float) -> None:
+    print(
+        f"{job}: epimend {ours:.4g} s, {peer} {theirs:.4g} s, "
+        f"{theirs / ours:,.1f} times (target {target:g})",
+        flush=True,
+    )

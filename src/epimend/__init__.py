@@ -1,0 +1,50 @@
+"""Valid estimates from imperfect epidemiological data."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from epimend.core.errors import ConvergenceError, DataError, EpimendError, FormulaError
+
+if TYPE_CHECKING:
+    from epimend import simulate as simulate
+    from epimend.analysis.analyze import analyze as analyze
+    from epimend.analysis.fitting import fit as fit
+    from epimend.analysis.meta import meta as meta
+    from epimend.analysis.misclassified import misclassified as misclassified
+    from epimend.analysis.pooling import pool as pool
+    from epimend.analysis.two_stage import two_stage as two_stage
+    from epimend.data.read import read as read
+    from epimend.imputation.api import impute as impute
+    from epimend.imputation.error_model import Error as Error
+    from epimend.imputation.imputations import Imputations as Imputations
+
+__version__ = "0.1.0"
+
+# Loaded on first use, so that `import epimend` and `epimend --help` stay instant.
+_HOMES = {
+    "Error": "imputation.error_model",
+    "Imputations": "imputation.imputations",
+    "analyze": "analysis.analyze",
+    "fit": "analysis.fitting",
+    "impute": "imputation.api",
+    "meta": "analysis.meta",
+    "misclassified": "analysis.misclassified",
+    "pool": "analysis.pooling",
+    "read": "data.read",
+    "two_stage": "analysis.two_stage",
+}
+
+__all__ = ["ConvergenceError", "DataError", "EpimendError", "FormulaError", "simulate"]
+__all__ += list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "simulate":
+        return import_module("epimend.simulate")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'epimend' has no attribute {name!r}")
+    return getattr(import_module(f"epimend.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

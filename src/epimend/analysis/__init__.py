@@ -1,0 +1,1 @@
+"""Whole analyses, composed from imputations and fits."""

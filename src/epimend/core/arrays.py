@@ -1,0 +1,9 @@
+"""Array types for annotations."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+FloatArray = NDArray[np.float64]
+IntArray = NDArray[np.intp]
+BoolArray = NDArray[np.bool_]
+Rows = IntArray | slice

@@ -1,0 +1,92 @@
+"""What every result offers: a table, and a description of how it was reached."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from epimend.core.arrays import FloatArray
+from epimend.core.errors import OptionError
+
+ON_ESTIMATE_SCALE = ["estimate", "ci_low", "ci_high", "pi_low", "pi_high"]
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The words and side tables that go around a result's main table."""
+
+    title: str
+    ratio: str | None = None  # "Hazard ratio" or the like where estimates are its logarithm
+    methods: tuple[str, ...] = ()  # what ran, a sentence each
+    notes: tuple[str, ...] = ()  # every exclusion and fallback, a sentence each
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)  # by caption
+
+
+class Result(ABC):
+    """Base of all results. Dataclass subclasses need ``repr=False`` to keep its printing."""
+
+    @abstractmethod
+    def _table(self, level: float) -> pd.DataFrame:
+        """The table on the scale of the linear predictor."""
+
+    @abstractmethod
+    def summary(self) -> Summary:
+        """What ran, and what was left out."""
+
+    def table(self, exponentiate: bool = False, level: float = 0.95) -> pd.DataFrame:
+        """Estimates by term, with intervals at ``level``.
+
+        ``exponentiate`` turns estimates and limits into ratios; ``se`` stays on the log scale.
+        """
+        if not 0 < level < 1:
+            raise OptionError(f"level={level!r} must lie between 0 and 1, such as 0.95.")
+        table = self._table(level)
+        return exponentiated(table) if exponentiate else table
+
+    def __repr__(self) -> str:
+        from epimend.report.terminal import as_text
+
+        return as_text(self)
+
+    def _repr_html_(self) -> str:
+        from epimend.report.notebook import as_html
+
+        return as_html(self)
+
+
+def wald_table(
+    terms: list[str] | tuple[str, ...],
+    estimate: FloatArray,
+    se: FloatArray,
+    df: FloatArray | float,
+    level: float,
+    extra: dict[str, FloatArray] | None = None,
+) -> pd.DataFrame:
+    """The standard columns from t distributions; infinite ``df`` gives the normal."""
+    half_width = special.stdtrit(df, (1 + level) / 2) * se
+    with np.errstate(divide="ignore", invalid="ignore"):
+        statistic = np.where(estimate == 0, 0.0, np.abs(estimate) / se)
+    columns = {
+        "estimate": estimate,
+        "se": se,
+        "ci_low": estimate - half_width,
+        "ci_high": estimate + half_width,
+        "p_value": 2 * special.stdtr(df, -statistic),
+        **(extra or {}),
+    }
+    return pd.DataFrame(
+        np.column_stack(list(columns.values())),
+        index=pd.Index(terms, name="term"),
+        columns=list(columns),
+    )
+
+
+def exponentiated(table: pd.DataFrame) -> pd.DataFrame:
+    """The table with estimates and limits as ratios, under one or two levels of columns."""
+    table = table.copy()
+    chosen = table.columns.get_level_values(-1).isin(ON_ESTIMATE_SCALE)
+    with np.errstate(over="ignore"):
+        table.loc[:, chosen] = np.exp(table.loc[:, chosen])
+    return table
