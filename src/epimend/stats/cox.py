@@ -1,0 +1,125 @@
+"""Cox's partial likelihood, with Efron's or Breslow's handling of ties.
+
+Weighted ties and score residuals follow Therneau and Grambsch (2000), chapters 3, 4 and 7.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from epimend.core.arrays import FloatArray, IntArray
+from epimend.stats.glm import poisson_density
+from epimend.stats.likelihood import Outcome, RowDensity
+from epimend.stats.linalg import gram
+from epimend.stats.newton import Derivatives
+from epimend.stats.risk_sets import RiskSets
+
+
+class Hazards(NamedTuple):
+    """The model at one linear predictor, which is shifted by ``peak`` against overflow."""
+
+    peak: float
+    risk: FloatArray  # (n,) exp(eta - peak)
+    totals: FloatArray  # (E,) weighted risk in each event's risk set
+    means: FloatArray  # (E, p) the risk-weighted mean of X there
+    increments: FloatArray  # (E,) jumps of the baseline hazard, times exp(peak)
+
+
+class Cox(Outcome):
+    def __init__(
+        self,
+        sets: RiskSets,
+        weights: FloatArray | None = None,
+        offset: FloatArray | None = None,
+        efron: bool = True,
+    ) -> None:
+        self.sets, self.weights, self.offset = sets, weights, offset
+        self.effective_size = count = len(sets.rows)
+        sizes = sets.tie_sizes
+        self.splits_ties = efron and len(sizes) < count
+        # Efron: by the j-th of d tied events, a share j/d of those who fail has gone.
+        place = np.arange(count) - np.repeat(sets.tie_starts[:-1], sizes)
+        self.gone = place / np.repeat(sizes, sizes) * efron
+        self.deaths = np.ones(count) if weights is None else sets.tie_means(weights[sets.rows])
+        self.observed = self.weighted(sets.event)
+
+    def hazards(self, X: FloatArray, eta: FloatArray) -> Hazards:
+        """``eta`` includes the offset."""
+        sets, peak = self.sets, eta.max()
+        risk = np.exp(eta - peak)
+        sums = np.zeros((X.shape[1] + 1, len(sets.rows) + 1))
+        _sum_risk_sets(
+            np.ascontiguousarray(X.T), self.weighted(risk), sets.first, sets.last,
+            sets.rows, sets.strata, sets.tie_starts, self.gone, sums,
+        )  # fmt: skip
+        totals = sums[0, 1:]
+        return Hazards(peak, risk, totals, (sums[1:, 1:] / totals).T, self.deaths / totals)
+
+    def shifted(self, eta: FloatArray) -> FloatArray:
+        return eta if self.offset is None else eta + self.offset
+
+    def lived_through(self, increments: FloatArray) -> FloatArray:
+        """Sum per-event increments over each row's time at risk, allowing for ties."""
+        sets = self.sets
+        total = sets.accumulated(increments)
+        if self.splits_ties:
+            missed = np.add.reduceat((increments.T * self.gone).T, sets.tie_starts[:-1])
+            total[sets.rows] -= np.repeat(missed, sets.tie_sizes, axis=0)
+        return total
+
+    def derivatives(self, X: FloatArray, coef: FloatArray) -> Derivatives:
+        eta = self.shifted(X @ coef)
+        at = self.hazards(X, eta)
+        expected = self.weighted(at.risk * np.abs(self.lived_through(at.increments)))
+        loglik = self.observed @ eta - self.deaths @ (np.log(at.totals) + at.peak)
+        information = gram(X, expected) - gram(at.means, self.deaths)
+        return Derivatives(loglik, (self.observed - expected) @ X, information)
+
+    def scores(self, X: FloatArray, coef: FloatArray) -> FloatArray:
+        at = self.hazards(X, self.shifted(X @ coef))
+        residual = self.sets.event - at.risk * self.lived_through(at.increments)
+        scores = X * residual[:, None]
+        scores += at.risk[:, None] * self.lived_through(at.means * at.increments[:, None])
+        scores[self.sets.rows] -= self.sets.tie_means(at.means)
+        return scores if self.weights is None else scores * self.weights[:, None]
+
+    def row_density(self, eta: FloatArray, extra: FloatArray) -> RowDensity:
+        at = self.hazards(np.empty((len(eta), 0)), self.shifted(eta))
+        baseline = np.abs(self.lived_through(at.increments))
+        return poisson_density(self.sets.event, baseline * np.exp(self.shifted(-at.peak + 0 * eta)))
+
+
+@njit(cache=True, nogil=True)
+def _sum_risk_sets(
+    columns: FloatArray,
+    risk: FloatArray,
+    first: IntArray,
+    last: IntArray,
+    rows: IntArray,
+    strata: IntArray,
+    tie_starts: IntArray,
+    gone: FloatArray,
+    sums: FloatArray,
+) -> None:
+    """Put the sums of risk and of risk * column over event e's risk set in ``sums[:, e + 1]``."""
+    for j in range(len(sums)):
+        total = sums[j]
+        for i in range(len(risk)):
+            if first[i] < last[i]:
+                value = risk[i] if j == 0 else risk[i] * columns[j - 1, i]
+                total[last[i]] += value
+                if first[i] > 0 and strata[first[i] - 1] == strata[first[i]]:
+                    total[first[i]] -= value  # entered late
+        running = 0.0
+        for k in range(len(tie_starts) - 2, -1, -1):
+            begin, end = tie_starts[k], tie_starts[k + 1]
+            if end < len(rows) and strata[end] != strata[begin]:
+                running = 0.0
+            running += total[end]
+            failing = 0.0
+            if end - begin > 1:
+                for e in range(begin, end):
+                    failing += risk[rows[e]] * (1.0 if j == 0 else columns[j - 1, rows[e]])
+            for e in range(begin, end):
+                total[e + 1] = running - gone[e] * failing

@@ -1,0 +1,58 @@
+"""What a regression model must offer to be fitted, sampled from and imputed under."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from epimend.core.arrays import FloatArray, Rows
+from epimend.stats.newton import TOLERANCE, Derivatives, Maximum, maximise
+
+# Log density of the outcome of the given rows, up to a constant, at their linear predictors.
+RowDensity = Callable[[FloatArray, Rows], FloatArray]
+
+
+class Likelihood(ABC):
+    """An outcome, prepared once, to be regressed on any number of design matrices.
+
+    Parameters are the coefficients of X, followed by any that the model adds.
+    """
+
+    weights: FloatArray | None  # (n,) zero allowed
+    effective_size: float  # rows, events or cases: whichever limits the information
+
+    @abstractmethod
+    def derivatives(self, X: FloatArray, coef: FloatArray) -> Derivatives: ...
+
+    @abstractmethod
+    def scores(self, X: FloatArray, coef: FloatArray) -> FloatArray:
+        """Each row's weighted share of the score, (n, parameters)."""
+
+    def initial(self, X: FloatArray) -> FloatArray:
+        return np.zeros(X.shape[1])
+
+    def maximise(
+        self,
+        X: FloatArray,
+        start: FloatArray | None = None,
+        penalty: FloatArray | None = None,
+        tolerance: float = TOLERANCE,
+    ) -> Maximum:
+        derivatives = partial(self.derivatives, X)
+        if start is not None:
+            warm = maximise(derivatives, start, penalty, tolerance)
+            if warm.converged:
+                return warm
+        return maximise(derivatives, self.initial(X), penalty, tolerance)
+
+    def weighted(self, values: FloatArray) -> FloatArray:
+        return values if self.weights is None else values * self.weights
+
+
+class Outcome(Likelihood):
+    """A likelihood with one linear predictor: the model of an analysis."""
+
+    @abstractmethod
+    def row_density(self, eta: FloatArray, extra: FloatArray) -> RowDensity:
+        """Fix the rest of the model at ``eta = X @ coef`` and the parameters it adds."""
