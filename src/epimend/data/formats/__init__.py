@@ -1,0 +1,1 @@
+"""The file formats behind ``read`` and ``write``."""

@@ -1,0 +1,76 @@
+"""Text as people type it: stray spaces, missing codes and mixed letter case."""
+
+import re
+import unicodedata
+from collections import defaultdict
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from epimend.core.errors import listing
+from epimend.data.formats.numbers import equal_any
+from epimend.data.formats.reading import Reading
+
+_MOST_CATEGORIES = 1000
+# In AA, Aa and aa the case is the data.
+_GENOTYPE = re.compile(r"(([a-z])[/|]?\2)+")
+
+
+def trimmed(cells: pa.Array) -> pa.Array:
+    if not pc.all(pc.string_is_ascii(cells), min_count=0).as_py():
+        encoded = cells.dictionary_encode()
+        composed = [unicodedata.normalize("NFC", text) for text in encoded.dictionary.to_pylist()]
+        spaced = pc.replace_substring_regex(pa.array(composed), "[\u00a0\u202f]", " ")
+        cells = spaced.take(encoded.indices)
+    return pc.utf8_trim(cells, " \t\r\n\0\u3000\ufeff")
+
+
+def without_missing_texts(name: str, cells: pa.Array, reading: Reading) -> pa.Array:
+    return _blanked(cells, pc.is_in(cells, pa.array(reading.missing_texts(name))))
+
+
+def without_missing_numbers(name: str, cells: pa.Array, reading: Reading) -> pa.Array:
+    numbers = reading.missing_numbers(name)
+    return _blanked(cells, equal_any(cells, numbers)) if numbers else cells
+
+
+def _blanked(cells: pa.Array, is_missing: pa.Array) -> pa.Array:
+    return pc.if_else(is_missing, None, cells) if is_missing.true_count else cells
+
+
+def text_column(name: str, cells: pa.Array, reading: Reading) -> pd.Series:
+    """The cells in pandas' own text type, each category in its commonest spelling."""
+    encoded = cells.dictionary_encode()
+    spellings = encoded.dictionary.to_pylist()
+    codes = encoded.indices.fill_null(len(spellings)).to_numpy()
+    if len(spellings) <= _MOST_CATEGORIES:
+        merged = _commonest_spellings(dict(zip(spellings, np.bincount(codes), strict=False)))
+        if merged:
+            reading.notes.append(
+                f"In column {name!r}, {listing(merged)} became {listing(merged.values())}."
+            )
+            spellings = [merged.get(text, text) for text in spellings]
+    return pd.Series(np.array([*spellings, np.nan], dtype=object)[codes])
+
+
+def _commonest_spellings(counts: dict[str, int]) -> dict[str, str]:
+    groups = defaultdict(list)
+    for text in sorted(counts):
+        groups[" ".join(text.casefold().split())].append(text)
+    is_identifier = len(groups) > max(10, sum(counts.values()) / 2)
+    merged: dict[str, str] = {}
+    for key, spellings in groups.items():
+        if len(spellings) == 1 or is_identifier or _GENOTYPE.fullmatch(key):
+            continue
+        if all(map(_is_cased_like_words, spellings)):
+            commonest = max(spellings, key=counts.__getitem__)
+            merged |= {text: commonest for text in spellings if text != commonest}
+    return merged
+
+
+def _is_cased_like_words(text: str) -> bool:
+    """False for codes such as aB3x, which may differ from Ab3X on purpose."""
+    words = re.findall(r"[^\W_]+", text)
+    return all(word in (word.lower(), word.upper(), word.capitalize()) for word in words)
