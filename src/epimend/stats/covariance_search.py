@@ -25,7 +25,7 @@ FLAT = 1e-9
 # Nearly singular data leave rounding noise in the likelihood; a gain this small may drown in it.
 GAIN_LOST_IN_ROUNDING = 1e-5
 # Variances below this share of a typical study's sampling variance are reported as zero.
-NEGLIGIBLE_VARIANCE = 1e-7
+NEGLIGIBLE_VARIANCE = 1e-6
 
 
 @dataclass(frozen=True)
