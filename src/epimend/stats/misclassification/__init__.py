@@ -1,0 +1,1 @@
+"""Bayesian multilevel logistic regression for a misclassified outcome."""
