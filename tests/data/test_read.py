@@ -1,6 +1,7 @@
 import datetime
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -97,6 +98,9 @@ SAVED_AS = {
     "thousands commas": CLEAN.replace("1250.5", '"1,250.5"'),
     "thousands points": SEMICOLONS.replace("1250", "1.250"),
     "thousands spaces": SEMICOLONS.replace("1250", "1\u202f250"),
+    "full-width": CLEAN.replace("61.5", "６１．５"),
+    "padded with NUL": CLEAN.replace("Female", "Female\0"),
+    "full stop": CLEAN.replace("1,Male", "1,Male."),
     "minus sign": CLEAN.replace("-0.5", "−0.5"),
     "day first": dated("31/01/2024", "01/02/2024", "05/12/2023"),
     "month first": dated("1/31/2024", "2/1/2024", "12/5/2023"),
@@ -132,6 +136,7 @@ def test_a_file_gives_the_clean_result_however_it_was_saved(parse, way):
         ("id;x\n1;1,5\n2;2.5\n3;1.234\n", "'1.234' in column 'x'.*decimal="),
         ("id,n\na,10\nb,20\nTotal,30\n", "'Total', summarises"),
         ("id,n\na,10\nb,20\n,\nSource: the registry,\n", "is a note"),
+        ("age,weight\nyears,kg\n50,70\n60,80\n", "holds units"),
         (bytes(range(256)), "encoding="),
     ],
 )
@@ -153,6 +158,7 @@ def test_a_doubtful_file_is_refused_with_the_cause(parse, content, message):
         ("x\n1,5\n2,5\n", {"separator": ";"}, [1.5, 2.5]),
         ("id;x\n1;<0,5\n2;1,25\n3;unknown\n", {}, ["<0.5", "1.25", "unknown"]),
         ("id,x\n1,007\n2,12\n", {}, ["007", "12"]),
+        ("id,x\n1,10²\n2,12\n", {}, ["10²", "12"]),
         ("id,x\n1,0x1F\n2,12\n", {}, ["0x1F", "12"]),
         ("id,x\n1,9007199254740993\n2,1\n", {}, [9007199254740993, 1]),
         ("id,x\n1,9007199254740993\n2,\n", {}, ["9007199254740993", None]),
@@ -327,6 +333,17 @@ def test_sas_transport(tmp_path):
     stored = expected().rename(columns={"âge": "age"})
     pyreadstat.write_xport(stored, tmp_path / "study.xpt")
     assert_frame_equal(read(tmp_path / "study.xpt"), stored, check_dtype=False)
+
+
+def test_sas_labels_come_from_the_catalog_beside_the_data(tmp_path, monkeypatch):
+    path = tmp_path / "study.xpt"
+    pyreadstat.write_xport(pd.DataFrame({"sex": [2, 1]}), path, variable_format={"sex": "SEXF"})
+    assert values(read(path)["sex"]) == [2, 1]
+    # Only SAS can write a catalog.
+    (tmp_path / "formats.sas7bcat").touch()
+    catalog = SimpleNamespace(value_labels={"SEXF": {1.0: "Male", 2.0: "Female"}})
+    monkeypatch.setattr(pyreadstat, "read_sas7bcat", lambda *_, **__: (None, catalog))
+    assert values(read(path)["sex"]) == ["Female", "Male"]
 
 
 def test_parquet_keeps_a_named_index_and_takes_missing_codes(tmp_path):

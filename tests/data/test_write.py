@@ -101,6 +101,13 @@ def test_text_never_becomes_a_formula(tmp_path):
         assert b"=SUM(A1)" in book.read("xl/sharedStrings.xml")
 
 
+@pytest.mark.parametrize("suffix", ["csv", "tsv"])
+def test_no_text_splits_a_row(tmp_path, suffix):
+    frame = pd.DataFrame({"weight, kg": ["a|b", "c\rd", "e;f"]})
+    back = round_trip(frame, tmp_path / f"out.{suffix}")
+    assert back.to_dict("list") == {"weight, kg": ["a|b", "c\nd", "e;f"]}
+
+
 def test_the_index_is_written_only_on_request(tmp_path):
     table = pd.DataFrame({"df": [np.inf]}, index=pd.Index(["sex[M]"], name="term"))
     assert csv_text(table) == "df\ninf\n"

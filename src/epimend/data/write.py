@@ -46,14 +46,10 @@ def require_writable(path: PathLike) -> None:
 def csv_text(frame: pd.DataFrame, index: bool = False, separator: str = ",") -> str:
     """The text that ``write`` puts in a CSV file."""
     frame = _plain(frame, index)
-    cells = pd.DataFrame({escaped(name): _csv_cells(values) for name, values in frame.items()})
-    is_empty = cells.isna().all(axis=1)
-    if is_empty.any() and len(cells.columns):
-        # A row of bare separators could be taken for spacing.
-        first = cells.columns[0]
-        cells[first] = cells[first].astype(object).mask(is_empty, "NA")
-    spell = None if separator == "," else _never_thousands
-    return cells.to_csv(index=False, sep=separator, lineterminator="\n", float_format=spell)
+    columns = [_csv_cells(values, separator) for _, values in frame.items()]
+    rows = [tuple(map(_csv_field, frame.columns)), *zip(*columns, strict=True)]
+    # A row of bare separators could be taken for spacing, so it says NA.
+    return "".join(("" if any(row) else "NA") + separator.join(row) + "\n" for row in rows)
 
 
 def _plain(frame: pd.DataFrame, index: bool) -> pd.DataFrame:
@@ -72,14 +68,20 @@ def _plain(frame: pd.DataFrame, index: bool) -> pd.DataFrame:
     return frame
 
 
-def _csv_cells(values: pd.Series) -> pd.Series:
-    if values.dtype.kind != "O":
-        return values
-    cells = [escaped(cell) if isinstance(cell, str) else cell for cell in values.tolist()]
-    return pd.Series(cells, dtype=object)
+def _csv_cells(values: pd.Series, separator: str) -> list[str]:
+    if values.dtype.kind == "M":
+        cells = values.astype(str).tolist()
+    elif values.dtype.kind in "biuf":
+        cells = list(map(str, values.tolist()))
+    else:
+        cells = [_csv_field(str(cell)) for cell in values]
+    if separator != "," and values.dtype.kind == "f":
+        # Only a comma-separated file implies a decimal point, so elsewhere 1.234 is 1.2340.
+        cells = [cell + "0" if re.match(AMBIGUOUS, cell) else cell for cell in cells]
+    return ["" if gap else cell for cell, gap in zip(cells, values.isna(), strict=True)]
 
 
-def _never_thousands(number: float) -> str:
-    """Only a comma-separated file implies a decimal point, so elsewhere 1.234 is 1.2340."""
-    text = str(number)
-    return text + "0" if re.match(AMBIGUOUS, text) else text
+def _csv_field(text: str) -> str:
+    """Quote whatever any reader might split, since readers guess the separator."""
+    text = escaped(text)
+    return '"' + text.replace('"', '""') + '"' if re.search(r'[,;|"\t\r\n]', text) else text

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterator
 from itertools import islice
 
@@ -27,14 +28,14 @@ _CHARACTERS_SNIFFED = 20_000
 def load(reading: Reading) -> pd.DataFrame:
     text = _decoded(reading)
     separator = reading.separator or _sniffed_separator(text)
-    lines = io.StringIO(text)
     try:
-        top = list(islice(_rows(lines, separator), max(ROWS_SEARCHED, reading.header_row or 0)))
+        top = list(
+            islice(_rows(_lines(text), separator), max(ROWS_SEARCHED, reading.header_row or 0))
+        )
         at = find_header(top, reading)
-        lines.seek(0)
-        header = list(islice(_rows(lines, separator), at + 1))[-1]
-        first_line = text.count("\n", 0, lines.tell()) + 1
-        body = lines.read()
+        header = top[at]
+        first_line = 1 + sum(1 + "".join(row).count("\n") for row in top[: at + 1])
+        body = text[sum(map(len, islice(_lines(text), first_line - 1))) :]
         columns = _regular_columns(body, len(header), separator) or _irregular_columns(
             body, header, separator, first_line, reading
         )
@@ -68,8 +69,12 @@ def _decoded(reading: Reading) -> str:
 
 def _sniffed_separator(text: str) -> str:
     sample = "\n".join(text[:_CHARACTERS_SNIFFED].split("\n")[:ROWS_SEARCHED])
-    dialect = clevercsv.Sniffer().sniff(sample, delimiters=_SEPARATORS)
+    dialect = clevercsv.Sniffer().sniff(sample.replace("\0", ""), delimiters=_SEPARATORS)
     return (dialect and dialect.delimiter) or ","
+
+
+def _lines(text: str) -> Iterator[str]:
+    return (line[0] for line in re.finditer(r".*\n|.+", text))
 
 
 def _rows(lines: Iterator[str], separator: str, strict: bool = False) -> Iterator[list[str]]:
@@ -78,15 +83,15 @@ def _rows(lines: Iterator[str], separator: str, strict: bool = False) -> Iterato
 
 def _regular_columns(body: str, width: int, separator: str) -> list[pa.Array] | None:
     """The fast way, for files in which each line is one full row."""
-    if width == 1 or ' "' in body:
+    if width == 1 or ('"' in body and ' "' in body):
         return None
     names = [str(at) for at in range(width)]
     # An unclosed quotation mark in the last row must swallow a line, to be noticed below.
-    body = body.rstrip("\n") + "\n" + separator * (width - 1)
+    body += ("" if body.endswith("\n") else "\n") + separator * (width - 1)
     try:
         table = pyarrow.csv.read_csv(
             pa.BufferReader(body.encode()),
-            pyarrow.csv.ReadOptions(column_names=names, use_threads=False),
+            pyarrow.csv.ReadOptions(column_names=names),
             pyarrow.csv.ParseOptions(delimiter=separator),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         )
@@ -148,7 +153,7 @@ def _require_right_separator(
         return
     for name, cells in zip(header, columns, strict=True):
         for other in set(";\t") & set(name) - {separator}:
-            if pc.all(pc.match_substring(cells, other)).as_py():
+            if other == "\t" or pc.all(pc.match_substring(cells, other)).as_py():
                 raise reading.error(
                     f"its columns could be separated by {separator!r} or by {other!r}. "
                     f"Say which, such as separator={other!r}."

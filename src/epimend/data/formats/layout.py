@@ -43,6 +43,7 @@ def find_header(rows: Sequence[Row], reading: Reading) -> int:
             f"row {header + 1} holds values ({listing(contents[place].values())}) where column "
             "names should be. Add a row of names, or give their row with header_row=."
         )
+    _require_no_units_row(contents[place], contents[place + 1 :], reading)
     if any(map(_filled, rows[:header])):
         reading.notes.append(f"The column names are in row {header + 1}; rows above were skipped.")
     return header
@@ -85,6 +86,24 @@ def _is_above_header(cells: dict[int, str], below: Sequence[dict[int, str]]) -> 
         if len(row) > 2 and len(row) >= len(cells):
             break
     return False
+
+
+def _require_no_units_row(
+    names: dict[int, str], rows: Sequence[dict[int, str]], reading: Reading
+) -> None:
+    """Refuse a first row that has words, found nowhere else, above every column of numbers."""
+    cells = {column: rows[0].get(column, "") for column in _numeric(rows[1:])}
+    words = {
+        cell
+        for column, cell in cells.items()
+        if cell not in reading.missing_texts(names.get(column, ""))
+    }
+    recur = any(cell in words for row in rows[1:] for cell in row.values())
+    if len(words) > 1 and not recur and not any(map(_is_value, words)):
+        raise reading.error(
+            f"the row below the column names holds units or headings ({listing(sorted(words))}), "
+            "not values. Delete it, or give header_row= if it is a record or holds the names."
+        )
 
 
 def _lacks_only_index_name(cells: dict[int, str], row: dict[int, str]) -> bool:

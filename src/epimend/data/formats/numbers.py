@@ -32,22 +32,19 @@ def as_numbers(cells: pa.Array) -> np.ndarray | None:
         floats = cells.cast(pa.float64())
     except pa.ArrowInvalid:
         return None
-    if pc.any(pc.is_nan(floats)).as_py() or count(cells.filter(_starts_with_zero(cells)), r"^0\d"):
+    # Cells that sort from "00" up to "0:" begin with a zero and then a digit.
+    has_leading_zero = pc.and_(pc.greater_equal(cells, "00"), pc.less(cells, "0:"))
+    if pc.is_nan(floats).true_count or has_leading_zero.true_count:
         return None
     values = floats.to_numpy(zero_copy_only=False, writable=True)
-    is_long = np.abs(values) >= LARGEST_EXACT_WHOLE
-    has_fractions = pc.any(pc.not_equal(floats, pc.floor(floats))).as_py()
-    if has_fractions or count(cells, "[.eEiI]") or cells.null_count == len(cells):
+    if _holds_any(cells, ".eEiI") or cells.null_count == len(cells):
         return values
+    is_long = np.abs(values) >= LARGEST_EXACT_WHOLE
     if not is_long.any():
         return values if cells.null_count else values.astype(np.int64)
     # Long record numbers would be rounded into each other as floats.
     fits = not cells.null_count and np.abs(values).max() < 2.0**63
     return pc.utf8_ltrim(cells, "+").cast(pa.int64()).to_numpy().copy() if fits else None
-
-
-def _starts_with_zero(cells: pa.Array) -> pa.Array:
-    return pc.starts_with(cells, "0")
 
 
 def equal_any(cells: pa.Array, numbers: list[float]) -> pa.Array:
@@ -103,10 +100,14 @@ def _spelled_with(mark: str) -> str:
 
 
 def _may_be_grouped(cells: pa.Array) -> bool:
-    # One pass over the column's bytes spares clean files a pattern match on every cell.
-    data = cells.buffers()[2]
-    raw = b"" if data is None else data.to_pybytes()
-    return any(sign.encode() in raw for sign in ",−" + _GROUPING_SPACES)
+    return _holds_any(cells, ",−" + _GROUPING_SPACES)
+
+
+def _holds_any(cells: pa.Array, signs: str) -> bool:
+    """Search the column as one string, which is far quicker than matching cell by cell."""
+    present = pa.ListArray.from_arrays([0, len(cells) - cells.null_count], cells.drop_null())
+    text = pc.binary_join(present, "")[0].as_py()
+    return any(sign in text for sign in signs)
 
 
 def _marks_shown(cells: pa.Array) -> set[str]:

@@ -14,6 +14,7 @@ from epimend.data.formats.numbers import equal_any
 from epimend.data.formats.reading import Reading
 
 _MOST_CATEGORIES = 1000
+_FULL_WIDTH = re.compile(r"[\s!-~\uff01-\uff5e]+")
 # In AA, Aa and aa the case is the data.
 _GENOTYPE = re.compile(r"(([a-z])[/|]?\2)+")
 
@@ -21,10 +22,15 @@ _GENOTYPE = re.compile(r"(([a-z])[/|]?\2)+")
 def trimmed(cells: pa.Array) -> pa.Array:
     if not pc.all(pc.string_is_ascii(cells), min_count=0).as_py():
         encoded = cells.dictionary_encode()
-        composed = [unicodedata.normalize("NFC", text) for text in encoded.dictionary.to_pylist()]
+        composed = [_composed(text) for text in encoded.dictionary.to_pylist()]
         spaced = pc.replace_substring_regex(pa.array(composed), "[\u00a0\u202f]", " ")
         cells = spaced.take(encoded.indices)
     return pc.utf8_trim(cells, " \t\r\n\0\u3000\ufeff")
+
+
+def _composed(text: str) -> str:
+    # NFKC turns full-width ６１．５ into 61.5, but elsewhere would turn 10² into 102.
+    return unicodedata.normalize("NFKC" if _FULL_WIDTH.fullmatch(text) else "NFC", text)
 
 
 def without_missing_texts(name: str, cells: pa.Array, reading: Reading) -> pa.Array:
@@ -58,7 +64,7 @@ def text_column(name: str, cells: pa.Array, reading: Reading) -> pd.Series:
 def _commonest_spellings(counts: dict[str, int]) -> dict[str, str]:
     groups = defaultdict(list)
     for text in sorted(counts):
-        groups[" ".join(text.casefold().split())].append(text)
+        groups[" ".join(text.casefold().removesuffix(".").split())].append(text)
     is_identifier = len(groups) > max(10, sum(counts.values()) / 2)
     merged: dict[str, str] = {}
     for key, spellings in groups.items():
