@@ -5,7 +5,7 @@ marks a study that takes no part in that analysis.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
@@ -30,6 +30,7 @@ class Heterogeneity:
     i2: FloatArray  # a proportion
     q: FloatArray  # Cochran's
     q_df: FloatArray
+    typical_variance: FloatArray  # within studies; I² is tau² / (tau² + this)
 
     @property
     def q_p_value(self) -> FloatArray:
@@ -43,16 +44,13 @@ class MetaFit:
     estimate: FloatArray  # (B,)
     variance: FloatArray  # (B,) for intervals, so with any Hartung-Knapp inflation
     df: FloatArray  # (B,) infinite for normal intervals
-    prediction_variance: FloatArray  # (B,) NaN for a fixed effect or under three studies
+    prediction_variance: FloatArray  # (B,) NaN for a fixed effect
     weights: FloatArray  # (B, K) rows sum to one
     n_studies: IntArray  # (B,)
     heterogeneity: Heterogeneity
 
     def prediction_interval(self, level: float = 0.95) -> tuple[FloatArray, FloatArray]:
-        """Limits for the effect in a new study (Higgins, Thompson & Spiegelhalter 2009)."""
-        quantile = special.stdtrit(np.maximum(self.n_studies - 2, 1), (1 + level) / 2)
-        half_width = quantile * np.sqrt(self.prediction_variance)
-        return self.estimate - half_width, self.estimate + half_width
+        return prediction_limits(self.estimate, self.prediction_variance, self.n_studies, level)
 
 
 @dataclass(frozen=True)
@@ -89,7 +87,7 @@ def fit_meta(
         estimate=studies.origin + np.vecdot(weights, studies.y),
         variance=inflation * variance,
         df=df,
-        prediction_variance=np.where((n_studies > 2) & (method != "fixed"), spread, np.nan),
+        prediction_variance=spread * np.nan if method == "fixed" else spread,
         weights=weights,
         n_studies=n_studies,
         heterogeneity=heterogeneity,
@@ -112,6 +110,15 @@ def fit_meta_regression(
     coef = (r_inverse @ q.mT @ (root * studies.y)[:, :, None])[:, :, 0]
     cov = inflation[:, None, None] * (r_inverse @ r_inverse.mT)
     return MetaRegressionFit(coef, cov, df, w / w.sum(axis=1, keepdims=True), heterogeneity)
+
+
+def prediction_limits(
+    estimate: FloatArray, variance: FloatArray, n_studies: IntArray, level: float
+) -> tuple[FloatArray, FloatArray]:
+    """For the effect in a new study (Higgins, Thompson & Spiegelhalter 2009); needs three."""
+    df = np.where(n_studies > 2, n_studies - 2, np.nan)
+    half_width = special.stdtrit(df, (1 + level) / 2) * np.sqrt(variance)
+    return estimate - half_width, estimate + half_width
 
 
 def q_profile(
@@ -196,9 +203,8 @@ class _Studies:
         return cls((y - origin[:, None]) * present, v, present, origin, df, columns)
 
     def take(self, rows: IntArray) -> "_Studies":
-        fields = (self.y, self.v, self.present, self.origin, self.df)
-        y, v, present, origin, df = (field[rows] for field in fields)
-        return _Studies(y, v, present.astype(bool), origin, df, self.columns)
+        y, v, present = self.y[rows], self.v[rows], self.present[rows]
+        return _Studies(y, v, present, self.origin[rows], self.df[rows], self.columns)
 
     def regress(self, tau2: FloatArray) -> _Regression:
         """Fit at ``tau2`` of shape (..., B), by Gram-Schmidt: a weighted mean for one column."""
@@ -232,12 +238,13 @@ def _fit(
     elif method in ("ml", "reml"):
         varied = np.flatnonzero(q > 1e-100)
         tau2[varied] = _most_likely_tau2(studies.take(varied), reml=method == "reml")
-    i2 = tau2 / (tau2 + studies.df / trace)
+    typical = studies.df / trace
+    i2 = tau2 / (tau2 + typical)
     if method == "fixed":
         tau2 = np.zeros(len(rows))  # I² still describes the scatter, from Q
 
-    measures = np.full((4, len(everything.df)), np.nan)
-    measures[:, rows] = tau2, i2, q, studies.df
+    measures = np.full((5, len(everything.df)), np.nan)
+    measures[:, rows] = tau2, i2, q, studies.df, typical
     w = 1 / everything.v
     random = studies.regress(tau2)
     w[rows] = random.w
@@ -250,8 +257,7 @@ def _fit(
 def _unweighted_squares(studies: _Studies) -> FloatArray:
     """The least-squares residual sum of squares; tau² times Q(tau²) never exceeds it."""
     v = np.where(studies.present, 1.0, np.inf)
-    equal = _Studies(studies.y, v, studies.present, studies.origin, studies.df, studies.columns)
-    return equal.regress(np.zeros(len(v))).q
+    return replace(studies, v=v).regress(np.zeros(len(v))).q
 
 
 def _tau2_where_q_is(everything: _Studies, targets: FloatArray) -> FloatArray:

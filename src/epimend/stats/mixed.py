@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
+from scipy.linalg import lapack
 
 from epimend.core.arrays import BoolArray, FloatArray, IntArray
 from epimend.core.errors import ConvergenceError, DataError, OptionError, listing, require_choice
@@ -186,6 +188,10 @@ def _transformed(covariance: FloatArray, by: FloatArray) -> FloatArray:
     return (product + product.mT) / 2
 
 
+def _inverse(upper: FloatArray) -> FloatArray:
+    return lapack.dtrtri(upper)[0]
+
+
 def _for_all_groups(
     modes: FloatArray,
     conditional: FloatArray,
@@ -203,7 +209,7 @@ def _for_all_groups(
 
 def _between(start: MixedFit, design: MixedDesign) -> FloatArray:
     """An earlier covariance in this design's coordinates, and within its blocks."""
-    between = _transformed(start.between, np.linalg.inv(design.to_effects))
+    between = _transformed(start.between, _inverse(design.to_effects))
     return Chart.of(between, np.eye(len(between)), design.blocks).covariance()
 
 
@@ -211,8 +217,8 @@ def _from_earlier_fit(model: LaplaceModel, start: MixedFit) -> Solution | None:
     """None where the earlier fit misleads, or separation is suspected."""
     design, codes = model.design, model.design.tiles.codes
     modes = start.modes[np.minimum(codes, len(start.modes) - 1)]
-    b = np.linalg.solve(design.to_effects, modes.T).T
-    coef = np.linalg.solve(design.to_coef, start.coef)
+    b = modes @ _inverse(design.to_effects).T
+    coef = _inverse(design.to_coef) @ start.coef
     with suppress(ConvergenceError):
         solution = fit_laplace(model, coef, _between(start, design), b)
         # Under separation the search stops once the separated rows hold about as much
@@ -246,7 +252,7 @@ def _pooled(
     size = np.sqrt((X**2).mean(axis=0) + penalty.diagonal() / len(X))
     columns = regress(outcome, X / size, penalty=penalty / np.outer(size, size)).diverged
     error = SeparationError(
-        f"{listing(terms[k] for k in np.flatnonzero(columns))} predicts the outcome perfectly in "
+        f"{listing(compress(terms, columns))} predicts the outcome perfectly in "
         "some rows, so it has no finite estimate. Merge sparse categories, leave the term out, "
         "or use a penalised fit."
     )

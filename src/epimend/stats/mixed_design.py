@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 from scipy.linalg import lapack
@@ -139,7 +140,7 @@ def _orthonormaliser(cross: FloatArray, names: Sequence[str]) -> FloatArray:
     kept = dependence(cross).kept
     if not kept.all():
         raise DataError(
-            f"Cannot estimate {listing(names[k] for k in np.flatnonzero(~kept))}: the other "
+            f"Cannot estimate {listing(compress(names, ~kept))}: the other "
             "terms already determine it. Leave it, or one of those terms, out of the model."
         )
     return lapack.dtrtri(cholesky(cross), lower=1)[0].T

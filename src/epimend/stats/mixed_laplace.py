@@ -74,7 +74,7 @@ def find_modes(
 ) -> Modes | None:
     """Newton's method in all groups at once, from ``b``; None if it overflows or never settles."""
     identity, q = np.eye(len(Z)), len(Z)
-    eta = fixed + tiles.combine(b, Z)
+    eta, r = fixed + tiles.combine(b, Z), np.zeros_like(b)
     weighted = np.empty((q + 1, *y.shape))
     with np.errstate(all="ignore"):
         for _ in range(MAX_MODE_STEPS):
@@ -85,17 +85,19 @@ def find_modes(
             S = sums[:, :, :q]
             spread = identity + S @ between
             try:
-                N = np.linalg.inv(spread)
+                N = np.asarray(np.linalg.inv(spread), dtype=float)
             except np.linalg.LinAlgError:
                 return None
-            r = (N @ (sums[:, :, q:] + S @ b[:, :, None]))[:, :, 0]
+            # Correcting r, not solving for it afresh, keeps its digits when counts are huge.
+            imbalance = sums[:, :, q] - r - np.vecdot(S, (r @ between - b)[:, None])
+            r = r + np.vecdot(N, imbalance[:, None])
             step = r @ between - b
             change = tiles.combine(step, Z)
             longest = np.abs(change).max()
             if longest < MODE_TOLERANCE:
                 loglik = np.vdot(y * eta - cumulant, tiles.real)
                 loglik -= (np.vdot(r, b) + np.log(np.linalg.det(spread)).sum()) / 2
-                return Modes(b, r, S, N, between @ N, mean, w, float(loglik))
+                return Modes(b, r, S, N, between @ N, mean + w * change, w, float(loglik))
             if not np.isfinite(longest):
                 return None
             if longest > SAFE_STEP:

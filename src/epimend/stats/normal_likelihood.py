@@ -101,7 +101,7 @@ class NormalPoint:
         if self.model.reml:
             by_effect = b.transpose(1, 0, 2)
             half = by_effect[i].mT @ by_effect[j]
-            cov_shift = (half + half.mT).reshape(len(i), -1)
+            cov_shift = (half + half.mT).reshape(len(i), self.cov_root.size)
             hessian += cov_shift @ cov_shift.T / 2
         if self.model.estimates_scale:
             scale_shift = 2 * (r.T @ r)[i, j]
