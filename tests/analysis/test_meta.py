@@ -113,10 +113,7 @@ def test_multivariate_agrees_with_mixmeta(real_data, name, method):
         assert "singular" in str(result)
     else:
         y = d.filter(regex=r"^(b\d|PD|AL)$")
-        i, j = np.triu_indices(y.shape[1])
-        within = np.empty((*y.shape, y.shape[1]))
-        within[:, i, j] = within[:, j, i] = d.iloc[:, -len(i) :]
-        result = em.meta(y, within, method)
+        result = em.meta(y, d.filter(regex="^(V|var|cov)_"), method)
     for column in ("estimate", "se"):
         assert_allclose(result.table()[column], expected[column], rtol=1e-4)
     assert_allclose(result.between(), expected["between"], rtol=1e-4)

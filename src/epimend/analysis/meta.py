@@ -37,7 +37,8 @@ def meta(
         analysis, in which NaN means not reported. A pandas index labels the studies.
     variances, se
         One or the other, in the shape of the estimates. For several outcomes, K covariance
-        matrices instead; their entries for unreported outcomes are ignored.
+        matrices instead, or K rows that hold their upper triangles row by row (v11, v12, v22);
+        entries for unreported outcomes are ignored.
     method
         ``"reml"``, ``"ml"``, ``"pm"`` (Paule-Mandel), ``"dl"`` (DerSimonian-Laird) or ``"fixed"``.
     interval

@@ -59,6 +59,8 @@ def read_estimates(
             spread = spread[estimates.columns]
 
     sizes = _numbers(matched(spread, index, f"{kind}s"), kind)
+    if p > 1 and se is None and sizes.shape == (k, p * (p + 1) // 2):
+        sizes = _from_upper_triangles(sizes, p)
     is_matrix = sizes.ndim == 3 and se is None
     if sizes.shape not in ([(k, p, p)] if is_matrix else [(k, p), (k,) if p == 1 else None]):
         raise DataError(
@@ -200,6 +202,12 @@ def _labels(studies: Any, index: pd.Index | None, k: int) -> tuple[str, ...]:
     if len(labels) != k:
         raise DataError(f"There are {k} estimates but {counted(len(labels), 'study label')}.")
     return labels
+
+
+def _from_upper_triangles(triangles: FloatArray, p: int) -> FloatArray:
+    matrices, (i, j) = np.empty((len(triangles), p, p)), np.triu_indices(p)
+    matrices[:, i, j] = matrices[:, j, i] = triangles
+    return matrices
 
 
 def _equal_correlations(correlation: float | None, p: int) -> FloatArray:
