@@ -11,12 +11,12 @@ if TYPE_CHECKING:
     from epimend.analysis.fitting import fit as fit
     from epimend.analysis.meta import meta as meta
     from epimend.analysis.misclassified import misclassified as misclassified
-    from epimend.analysis.pooling import pool as pool
     from epimend.analysis.two_stage import two_stage as two_stage
     from epimend.data.read import read as read
     from epimend.imputation.api import impute as impute
     from epimend.imputation.error_model import Error as Error
     from epimend.imputation.imputations import Imputations as Imputations
+    from epimend.models.pooling import pool as pool
 
 __version__ = "0.1.0"
 
@@ -29,7 +29,7 @@ _HOMES = {
     "impute": "imputation.api",
     "meta": "analysis.meta",
     "misclassified": "analysis.misclassified",
-    "pool": "analysis.pooling",
+    "pool": "models.pooling",
     "read": "data.read",
     "two_stage": "analysis.two_stage",
 }

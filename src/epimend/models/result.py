@@ -1,14 +1,15 @@
 """What every result offers: a table, and a description of how it was reached."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from epimend.core.arrays import FloatArray
-from epimend.core.errors import OptionError
+from epimend.core.errors import EpimendError, OptionError
 
 ON_ESTIMATE_SCALE = ["estimate", "ci_low", "ci_high", "pi_low", "pi_high"]
 
@@ -22,6 +23,10 @@ class Summary:
     methods: tuple[str, ...] = ()  # what ran, a sentence each
     notes: tuple[str, ...] = ()  # every exclusion and fallback, a sentence each
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)  # by caption
+
+    def adding(self, methods: Iterable[str] = (), notes: Iterable[str] = ()) -> "Summary":
+        notes = dict.fromkeys((*self.notes, *notes))
+        return replace(self, methods=(*self.methods, *methods), notes=tuple(notes))
 
 
 class Result(ABC):
@@ -81,6 +86,28 @@ def wald_table(
         index=pd.Index(terms, name="term"),
         columns=list(columns),
     )
+
+
+def side_by_side(
+    results: Mapping[str, Result | EpimendError], exponentiate: bool, level: float
+) -> pd.DataFrame:
+    """Several analyses under (analysis, statistic) columns, by the terms of the last."""
+    shown = ["estimate", "se", "ci_low", "ci_high"]
+    tables = {
+        label: result.table(exponentiate, level)[shown]
+        if isinstance(result, Result)
+        else pd.DataFrame(columns=shown, dtype=float)
+        for label, result in results.items()
+    }
+    terms = [*tables.values()][-1].index
+    table = pd.concat(
+        {label: part.reindex(terms) for label, part in tables.items()},
+        axis=1,
+        names=["analysis", "statistic"],
+    )
+    failures = {label: why for label, why in results.items() if not isinstance(why, Result)}
+    table.attrs["notes"] = [f"No result for {label}. {why}" for label, why in failures.items()]
+    return table
 
 
 def exponentiated(table: pd.DataFrame) -> pd.DataFrame:

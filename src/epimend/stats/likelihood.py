@@ -32,6 +32,10 @@ class Likelihood(ABC):
     def initial(self, X: FloatArray) -> FloatArray:
         return np.zeros(X.shape[1])
 
+    def penalty(self, prior: FloatArray) -> FloatArray:
+        """The prior precision of all parameters, given that of the coefficients of X."""
+        return prior
+
     def maximise(
         self,
         X: FloatArray,

@@ -1,0 +1,180 @@
+"""The whole job in one call: impute, fit, pool, and compare with the uncorrected analyses."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import pandas as pd
+
+from epimend.analysis.fitting import fit_source
+from epimend.analysis.source import Source
+from epimend.analysis.two_stage import Pooling, TwoStage, two_stage_of
+from epimend.core.errors import EpimendError, OptionError
+from epimend.core.parallel import resolve_seed
+from epimend.data.formula import parse_formula
+from epimend.imputation.api import model_and_options
+from epimend.imputation.imputations import Imputations
+from epimend.imputation.imputer import Imputer
+from epimend.imputation.options import MOST_IMPUTATIONS, Options, require_count
+from epimend.models.fit import Fit, require_several
+from epimend.models.model import Model, Specification
+from epimend.models.result import Result, Summary, side_by_side
+from epimend.stats.rubin import imputations_needed
+
+PILOT_M, MOST_AUTOMATIC_M = 20, 200
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Everything that decides an analysis, so that it can be run again with one thing changed."""
+
+    model: Model
+    options: Options
+    pooling: Pooling
+    m: int | str
+    seed: int
+    workers: int | None
+
+    @property
+    def is_two_stage(self) -> bool:
+        study, formula = self.options.study, self.model.formula
+        return study is not None and not formula.bars and not formula.models(study)
+
+    def fit(self, imputations: Imputations | None, done: Result | None = None) -> Fit | TwoStage:
+        """The analysis of imputations, or without them of the complete cases."""
+        study = self.options.study
+        source = Source.prepared(self.model, imputations, study, complete_cases=imputations is None)
+        if study is not None and self.is_two_stage:
+            return two_stage_of(source, study, self.pooling, self.workers)
+        return fit_source(source, self.workers, done if isinstance(done, Fit) else None)
+
+    def run(self) -> "Analysis":
+        model, specification = self.model, self.model.specification
+        if not (self.options.errors or self.options.priors) and model.complete_rows().all():
+            return Analysis(self, self.fit(None), None, ("Nothing needed imputing.",))
+        imputer = Imputer(
+            model.table,
+            model,
+            self.options,
+            specification.weights,
+            specification.cluster,
+            self.seed,
+        )
+        imputations = imputer.draw(PILOT_M if isinstance(self.m, str) else self.m, self.workers)
+        result = self.fit(imputations)
+        if self.m == "auto":
+            fmi = result.table()["fmi"]
+            fmi = fmi.drop("Intercept") if model.design.intercept and len(fmi) > 1 else fmi
+            needed = imputations_needed(fmi.max(), PILOT_M)
+            if needed > PILOT_M:
+                imputations = imputer.draw(min(needed, MOST_AUTOMATIC_M), self.workers)
+                result = self.fit(imputations, result)
+        return Analysis(self, result, imputations)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Analysis(Result):
+    """Also offers all that its ``fit`` does, such as ``test``, ``contrast`` or ``forest``."""
+
+    plan: Plan
+    fit: Fit | TwoStage
+    imputations: Imputations | None
+    notes: tuple[str, ...] = ()
+    _others: dict[str, Result | EpimendError] = field(default_factory=dict, init=False)
+
+    def _table(self, level: float) -> pd.DataFrame:
+        return self.fit.table(level=level)
+
+    def summary(self) -> Summary:
+        return self.fit.summary().adding(notes=self.notes)
+
+    @property
+    def seed(self) -> int:
+        return self.plan.seed
+
+    @property
+    def m(self) -> int:
+        return 0 if self.imputations is None else len(self.imputations)
+
+    @property
+    def rhat(self) -> pd.Series:
+        return pd.Series(dtype=float) if self.imputations is None else self.imputations.rhat
+
+    def traces(self) -> pd.DataFrame:
+        return pd.DataFrame() if self.imputations is None else self.imputations.traces()
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name == "fit":
+            raise AttributeError(name)
+        return getattr(self.fit, name)
+
+    def analyses(self) -> dict[str, Result | EpimendError]:
+        """This analysis last, after those that correct less; an error where one is impossible."""
+        if not self._others:
+            for label, run in self._alternatives().items():
+                try:
+                    self._others[label] = run()
+                except EpimendError as error:
+                    self._others[label] = error
+        return dict(self._others)
+
+    def compare(self, exponentiate: bool = False, level: float = 0.95) -> pd.DataFrame:
+        """Complete cases, imputed and corrected for error, side by side.
+
+        Columns are (analysis, statistic). ``attrs["notes"]`` says why any analysis is empty.
+        """
+        return side_by_side(self.analyses(), exponentiate, level)
+
+    def _alternatives(self) -> dict[str, Callable[[], Result]]:
+        plan = self.plan
+        runs: dict[str, Callable[[], Result]] = {"complete cases": partial(plan.fit, None)}
+        if plan.options.errors:
+            runs["imputed"] = replace(plan, options=replace(plan.options, errors={}), m=self.m).run
+        return runs | {"corrected" if plan.options.errors else "imputed": lambda: self.fit}
+
+
+def analyze(
+    data: Any,
+    formula: str,
+    *,
+    family: str | None = None,
+    weights: str | None = None,
+    cluster: str | None = None,
+    ties: str = "efron",
+    penalty: str | None = None,
+    reml: bool = True,
+    order: str = "auto",
+    meta_method: str = "reml",
+    interval: str = "hk",
+    m: int | str = "auto",
+    seed: int | None = None,
+    workers: int | None = None,
+    **options: Any,
+) -> Analysis:
+    """Estimate a model from data with missing values, measurement error or several studies.
+
+    Takes the options of :func:`epimend.impute`, such as ``errors``, ``study``, ``auxiliary``,
+    ``method`` and ``across``, and those of :func:`epimend.fit`.
+
+    With ``study``, the analysis has two stages unless the formula names the study. ``order``,
+    ``meta_method`` and ``interval`` are then those of :func:`epimend.two_stage`.
+
+    ``m="auto"`` takes 20 imputations, and then as many more, up to 200, as it needs for standard
+    errors to repeat within 5% under another seed.
+    """
+    if m != "auto":
+        require_count("m", m, MOST_IMPUTATIONS)
+        require_several(int(m))
+    specification = Specification(
+        parse_formula(formula), family, weights, cluster, ties, penalty, reml
+    )
+    model, settings = model_and_options(data, specification, Options.of(**options))
+    pooling = Pooling(order, meta_method, interval)
+    plan = Plan(model, settings, pooling, m, resolve_seed(seed), workers)
+    if pooling != Pooling() and not plan.is_two_stage:
+        raise OptionError(
+            "order=, meta_method= and interval= belong to a two-stage analysis, which needs "
+            "study= and a formula that does not name the study."
+        )
+    return plan.run()

@@ -1,0 +1,107 @@
+"""A model together with the complete, or completed, data to fit it to."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from epimend.core.arrays import BoolArray, FloatArray, IntArray
+from epimend.core.errors import DataError, counted, listing
+from epimend.imputation.imputations import Imputations
+from epimend.models.fit import require_several
+from epimend.models.model import Model, Specification
+from epimend.models.result import Summary
+
+
+@dataclass(frozen=True)
+class Source:
+    model: Model
+    rows: IntArray
+    imputations: Imputations | None = None
+    notes: tuple[str, ...] = ()
+
+    @classmethod
+    def of(
+        cls,
+        data: Any,
+        specification: Specification,
+        kinds: Mapping[str, str] | None,
+        study: str | None,
+        complete_cases: bool,
+    ) -> "Source":
+        """``data`` is a data frame or imputations."""
+        imputations = data if isinstance(data, Imputations) else None
+        if imputations is None:
+            table = specification.table(data, kinds, study=study)
+        else:
+            old = imputations.table
+            table = specification.table(old.frame, old.kinds | dict(kinds or {}), old.limits, study)
+            table.categorical |= old.categorical
+            table.adopt(old[name] for name in imputations.cells)
+        model = Model(specification, table)
+        source = cls.prepared(model, imputations, study, complete_cases)
+        if imputations is not None or len(source.rows) == len(table):
+            return source
+        # Levels and knots come from the rows analysed, as they would had the user dropped the rest.
+        model = Model(specification, table.subset(source.rows))
+        return cls(model, np.arange(len(source.rows)), None, source.notes)
+
+    @classmethod
+    def prepared(
+        cls, model: Model, imputations: Imputations | None, study: str | None, complete_cases: bool
+    ) -> "Source":
+        table, notes = model.table, []
+        gaps = {name: table[name].missing & model.counted_rows() for name in model.formula.measured}
+        if imputations is not None:
+            require_several(len(imputations))
+            for name in gaps.keys() & imputations.cells.keys():
+                model.require_possible(name, imputations.cells[name].values)
+                gaps[name][imputations.cells[name].rows] = False
+            known = {*imputations.record.variables, imputations.record.study}
+            if imputations.cells and (others := [name for name in gaps if name not in known]):
+                notes.append(
+                    f"{listing(others)} took no part in the imputation, which weakens its "
+                    "association with imputed variables. Impute with this formula."
+                )
+        lost = np.any(list(gaps.values()), axis=0)
+        if lost.any():
+            counts = ", ".join(f"{name}: {gap.sum():,}" for name, gap in gaps.items() if gap.any())
+            groups = study or next(iter(model.formula.groups), None)
+            losses = f"{counted(lost.sum(), 'row')} of {len(lost):,} ({counts})."
+            losses += _losses_by_group(model, groups, lost) if groups else ""
+            if not complete_cases or lost.all():
+                raise DataError(
+                    f"Values are missing in {losses} Impute them with analyze() or impute()"
+                    + ", or ask for complete_cases=True." * (not lost.all())
+                )
+            notes.append(f"Complete cases only, leaving out {losses}")
+        return cls(model, np.flatnonzero(~lost), imputations, tuple(notes))
+
+    @property
+    def m(self) -> int:
+        return 1 if self.imputations is None else len(self.imputations)
+
+    @property
+    def changing(self) -> list[str]:
+        """The formula's variables that differ between imputations."""
+        cells = self.imputations.cells if self.imputations is not None else {}
+        return [name for name in self.model.formula.variables if name in cells]
+
+    def values(self, k: int) -> dict[str, FloatArray]:
+        imputed = {} if self.imputations is None else self.imputations.values(k, self.changing)
+        return self.model.values() | imputed
+
+    def describe(self, about: Summary) -> Summary:
+        """Add where the data came from."""
+        if self.imputations is None:
+            return about.adding(notes=self.notes)
+        record = self.imputations.record
+        return about.adding(record.methods, [*self.notes, *record.notes])
+
+
+def _losses_by_group(model: Model, name: str, lost: BoolArray) -> str:
+    groups = model.table.groups(name)
+    counts, sizes = np.bincount(groups.codes, lost).astype(int), np.bincount(groups.codes)
+    parts = [f"{groups.labels[k]}: {counts[k]:,} of {sizes[k]:,}" for k in np.flatnonzero(counts)]
+    return f" By {name}: {'; '.join(parts)}."

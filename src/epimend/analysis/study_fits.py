@@ -1,0 +1,155 @@
+"""The first stage of a two-stage analysis: one model, fitted in each study of each data set."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from epimend.analysis.source import Source
+from epimend.core.arrays import BoolArray, FloatArray, IntArray
+from epimend.core.parallel import parallel_map, single_threaded
+from epimend.data.table import Groups
+from epimend.models.model import compact
+from epimend.models.sample import Sample
+from epimend.stats.glm import Gaussian
+from epimend.stats.likelihood import Outcome
+from epimend.stats.regression import Regression, regress
+
+# Why a study has, or lacks, an ordinary estimate of a term.
+ORDINARY, FIRTH, NO_ROWS, NO_EVENTS, TOO_FEW_ROWS, NO_CONTRAST, NO_CONVERGENCE = range(7)
+REASONS = (
+    "",
+    "Firth estimate, as the term separates the outcome",
+    "no row with the outcome and all covariates",
+    "no events, or nothing but events",
+    "too few rows",
+    "the term does not vary apart from the others",
+    "the fit did not converge",
+)
+
+
+@dataclass(frozen=True)
+class StudyFit:
+    """On the standardised scale."""
+
+    coef: FloatArray  # (p,)
+    cov: FloatArray  # (p, p)
+    status: IntArray  # (p,)
+    df: float
+    influence: FloatArray | None = None  # (units, p)
+
+
+@dataclass(frozen=True)
+class StudyFits:
+    """Arrays are (imputations, studies, terms); estimates are NaN where a study has none."""
+
+    estimates: FloatArray
+    variances: FloatArray
+    status: IntArray
+    df: FloatArray  # (imputations, studies)
+    sizes: IntArray  # (studies,)
+    events: float
+
+
+def fit_study(
+    sample: Sample,
+    likelihood: Outcome,
+    X: FloatArray,
+    clusters: IntArray | None,
+    start: FloatArray | None = None,
+    influence: bool = False,
+) -> StudyFit:
+    """Keep every estimate that the study can give, whatever goes wrong with its other terms."""
+    model, p = sample.model, X.shape[1]
+    firth = model.specification.penalty == "firth"
+    if likelihood.effective_size == 0:
+        return _nothing(p, NO_EVENTS)
+    fitter = partial(
+        regress, likelihood, X, robust=model.robust, clusters=clusters, influence=influence
+    )
+    found: Regression = fitter(start=start, firth=firth)
+    coef, cov, status = found.coef[:p], found.cov[:p, :p], np.full(p, ORDINARY)
+    pulls = found.influence
+    if isinstance(likelihood, Gaussian) and not found.dispersion > 1e-20 * (coef @ coef):
+        return _nothing(p, TOO_FEW_ROWS)
+    if found.diverged.any() or not found.converged:
+        penalised = fitter(firth=True)
+        if not penalised.converged:
+            return _nothing(p, NO_CONVERGENCE)
+        # Terms that did not diverge keep their limits, which the separated rows do not affect.
+        replaced = found.diverged[:p] | (not found.converged)
+        replaced[: model.design.intercept] = True
+        coef = np.where(replaced, penalised.coef[:p], coef)
+        cov = np.where(replaced | replaced[:, None], penalised.cov[:p, :p], cov)
+        cov = np.where(replaced ^ replaced[:, None], 0, cov)
+        if pulls is not None and penalised.influence is not None:
+            pulls = np.where(replaced, penalised.influence[:, :p], pulls[:, :p])
+        status[replaced] = FIRTH
+    if found.relations.size:
+        status[sample.involved(found.relations)[:p]] = NO_CONTRAST
+    return StudyFit(coef, cov, status, max(found.residual_df, 1), pulls)
+
+
+def _nothing(p: int, reason: int) -> StudyFit:
+    return StudyFit(np.zeros(p), np.zeros((p, p)), np.full(p, reason), 1)
+
+
+def informative_rows(source: Source, studies: Groups) -> IntArray:
+    """The rows to analyse, in order of study. Imputed outcomes alone give a study no say."""
+    model, rows = source.model, source.rows
+    gaps: BoolArray = np.any([model.table[x].missing for x in model.response.outcome_variables], 0)
+    has_outcome = np.bincount(studies.codes, ~gaps) > 0
+    rows = rows[has_outcome[studies.codes[rows]] & model.counted_rows()[rows]]
+    return rows[np.argsort(studies.codes[rows], kind="stable")]
+
+
+def fit_studies(source: Source, studies: Groups, workers: int | None) -> StudyFits:
+    model, changing = source.model, source.changing
+    rows = informative_rows(source, studies)
+    sizes = np.bincount(studies.codes[rows], minlength=len(studies.labels))
+    parts = [slice(end - size, end) for end, size in zip(np.cumsum(sizes), sizes, strict=True)]
+    values = source.values(0)
+    first = Sample.of(model, values, rows)
+    p = len(model.design.names)
+    clusters = [
+        None if first.clusters is None or not size else compact(first.clusters[part])
+        for part, size in zip(parts, sizes, strict=True)
+    ]
+
+    def likelihoods(values: dict[str, FloatArray]) -> list[Outcome | None]:
+        return [
+            model.response.likelihood_of(values, rows[part]) if size else None
+            for part, size in zip(parts, sizes, strict=True)
+        ]
+
+    fixed = likelihoods(values)
+    outcome_changes = not set(changing).isdisjoint(model.response.variables)
+
+    def fit_all(starts: list[FloatArray | None], k: int) -> list[StudyFit]:
+        values = source.values(k)
+        sample = first.updated(values, changing) if k else first
+        outcomes = likelihoods(values) if k and outcome_changes else fixed
+        return [
+            _nothing(p, NO_ROWS)
+            if outcome is None
+            else fit_study(sample, outcome, sample.matrix.X[part], cluster, start)
+            for outcome, part, cluster, start in zip(outcomes, parts, clusters, starts, strict=True)
+        ]
+
+    with single_threaded():
+        fits = [fit_all([None] * len(parts), 0)]
+    regular = model.family != "weibull"
+    starts = [fit.coef if regular and not fit.status.any() else None for fit in fits[0]]
+    fits += parallel_map(partial(fit_all, starts), range(1, source.m), workers, "Fitting studies")
+    coef, cov, status, df = (
+        np.array([[getattr(fit, name) for fit in each] for each in fits])
+        for name in ("coef", "cov", "status", "df")
+    )
+    unscale = first.matrix.unscale
+    variances = ((unscale @ cov) * unscale).sum(axis=-1)
+    # A sandwich variance vanishes with one cluster, or a category with a single row.
+    status[(status <= FIRTH) & ~(variances > 1e-16 * (unscale**2).sum(axis=1) * cov.max())] = (
+        TOO_FEW_ROWS
+    )
+    estimates = np.where(status <= FIRTH, coef @ unscale.T, np.nan)
+    return StudyFits(estimates, variances, status, df, sizes, first.events)

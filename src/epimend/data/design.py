@@ -1,0 +1,139 @@
+"""Design matrices: frozen once, then rebuilt cheaply whenever imputed values change."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import product
+from math import prod
+
+import numpy as np
+
+from epimend.core.arrays import BoolArray, FloatArray
+from epimend.core.errors import DataError
+from epimend.data.expression import Values
+from epimend.data.factors import Categorical, Factor, build_factor
+from epimend.data.formula import Term, variables_of
+from epimend.data.table import Table
+
+MOST_COLUMNS = 5_000
+MOST_CELLS = 1_000_000_000
+
+
+@dataclass(frozen=True)
+class Block:
+    """The columns of one term."""
+
+    term: Term
+    factors: tuple[Factor, ...]
+    columns: slice
+
+    @cached_property
+    def variables(self) -> frozenset[str]:
+        return frozenset(variables_of(*self.term))
+
+    @property
+    def name(self) -> str:
+        return ":".join(factor.name for factor in self.factors)
+
+    @property
+    def labels(self) -> list[str]:
+        # The first factor varies fastest, as in R.
+        combinations = product(*(factor.labels for factor in reversed(self.factors)))
+        return [":".join(reversed(labels)) for labels in combinations]
+
+    def basis(self, values: Values) -> FloatArray:
+        result = self.factors[0].basis(values)
+        for factor in self.factors[1:]:
+            result = (factor.basis(values)[:, None] * result).reshape(-1, result.shape[1])
+        return result
+
+    def times(self, values: Values, coef: FloatArray) -> FloatArray:
+        """Its share of the linear predictor, given the coefficients of the whole design."""
+        if len(self.factors) == 1:
+            return self.factors[0].times(values, coef[self.columns])
+        return coef[self.columns] @ self.basis(values)
+
+
+class Design:
+    """Terms with their levels and knots fixed from ``table``, for use on any values.
+
+    ``absorbed`` says that the model has no intercept column but acts as if it had, as Cox's does.
+    """
+
+    def __init__(
+        self, terms: Sequence[Term], table: Table, intercept: bool = True, absorbed: bool = False
+    ) -> None:
+        self.intercept = intercept and not absorbed
+        self.centred = intercept or absorbed
+        built = {f: build_factor(f, table) for f in dict.fromkeys(f for t in terms for f in t)}
+        earlier: set[frozenset] = {frozenset()} if self.centred else set()
+        self.blocks: list[Block] = []
+        width = int(self.intercept)
+        for term in terms:
+            factors = []
+            for expression in term:
+                factor, margin = built[expression], frozenset(term) - {expression}
+                # Without its margin in the model, a factor needs a column for every level.
+                if isinstance(factor, Categorical) and margin not in earlier:
+                    factor = replace(factor, references=())
+                    earlier.add(margin)
+                factors.append(factor)
+            earlier.add(frozenset(term))
+            end = width + prod(len(factor.labels) for factor in factors)
+            self.blocks.append(Block(term, tuple(factors), slice(width, end)))
+            width = end
+        if width > MOST_COLUMNS or width * len(table) > MOST_CELLS:
+            raise DataError(
+                f"The formula makes {width:,} columns for {len(table):,} rows, which is more than "
+                "can be fitted. Drop interactions or merge categories."
+            )
+        self.names = ["Intercept"] * self.intercept + [x for b in self.blocks for x in b.labels]
+        self.variables = variables_of(*built)
+
+    def involving(self, names: Collection[str]) -> list[Block]:
+        return [block for block in self.blocks if not block.variables.isdisjoint(names)]
+
+    def matrix(self, values: Values, n: int) -> FloatArray:
+        """The (n, columns) matrix, column-major. The values must be complete."""
+        transposed = np.ones((len(self.names), n))
+        for block in self.blocks:
+            transposed[block.columns] = block.basis(values)
+        return transposed.T
+
+
+class DesignMatrix:
+    """A design's matrix, centred and scaled so that units never matter to a fit."""
+
+    def __init__(self, design: Design, values: Values, n: int) -> None:
+        self.design = design
+        self.X = design.matrix(values, n)
+        self.indicator = is_indicator(self.X)
+        self.centre = self.X.mean(axis=0) * design.centred
+        self.centre[: design.intercept] = 0
+        self.X -= self.centre
+        spread = np.sqrt(np.einsum("ij,ij->j", self.X, self.X) / n)
+        # A constant column must stay recognisably constant, not become its rounding error.
+        self.spread = np.where(self.indicator, 1, np.maximum(spread, 1e-7 * np.abs(self.centre)))
+        self.X /= self.spread
+        # Takes coefficients of X to coefficients in the user's units.
+        self.unscale = np.diag(1 / self.spread)
+        if design.intercept:
+            self.unscale[0] -= self.centre / self.spread
+
+    def refresh(self, values: Values, blocks: Sequence[Block]) -> None:
+        for block in blocks:
+            columns = block.columns
+            target = self.X.T[columns]
+            np.subtract(block.basis(values), self.centre[columns, None], out=target)
+            target *= 1 / self.spread[columns, None]
+
+    def refreshed(self, values: Values, blocks: Sequence[Block]) -> "DesignMatrix":
+        other = object.__new__(DesignMatrix)
+        other.__dict__ = self.__dict__ | {"X": self.X.copy(order="F")}
+        other.refresh(values, blocks)
+        return other
+
+
+def is_indicator(X: FloatArray) -> BoolArray:
+    """Which columns hold only zeros and ones."""
+    return ((X == 0) | (X == 1)).all(axis=0)

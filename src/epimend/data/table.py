@@ -1,0 +1,246 @@
+"""A user's data frame, with columns turned into numbers as they are asked for."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from epimend.core.arrays import BoolArray, FloatArray, IntArray
+from epimend.core.errors import (
+    DataError,
+    FormulaError,
+    OptionError,
+    counted,
+    listing,
+    require_choice,
+    suggestion,
+)
+from epimend.data.column import DECLARABLE_KINDS, Column, Limits, encode
+from epimend.data.expression import COMPARISONS, FUNCTIONS, Call, Expression, Literal, Name
+
+
+@dataclass(frozen=True)
+class Groups:
+    name: str
+    codes: IntArray  # (n,) positions in ``labels``
+    labels: tuple[str, ...]
+
+    def rows(self) -> list[IntArray]:
+        """The positions of each group's rows."""
+        order = np.argsort(self.codes, kind="stable")
+        return np.split(order, np.cumsum(np.bincount(self.codes, minlength=len(self.labels)))[:-1])
+
+
+def as_frame(data: Any) -> pd.DataFrame:
+    if isinstance(data, pd.DataFrame):
+        return data
+    import narwhals
+
+    try:
+        frame = narwhals.from_native(data)
+    except TypeError:
+        raise DataError(
+            f"Expected a data frame, not {type(data).__name__}. To load a file, use epimend.read."
+        ) from None
+    return (frame.collect() if isinstance(frame, narwhals.LazyFrame) else frame).to_pandas()
+
+
+class Table:
+    """Columns are checked only when used, so an odd column elsewhere does no harm.
+
+    ``categorical`` names columns that only tell groups apart, whatever they look like.
+    """
+
+    def __init__(
+        self,
+        data: Any,
+        kinds: Mapping[str, str] | None = None,
+        limits: Mapping[str, Limits] | None = None,
+        categorical: Iterable[str] = (),
+    ) -> None:
+        self.frame = as_frame(data)
+        self.names = {str(name): position for position, name in enumerate(self.frame.columns)}
+        if len(self.names) < self.frame.shape[1]:
+            names = self.frame.columns.astype(str)
+            repeated = listing(names[names.duplicated()].unique())
+            raise DataError(f"More than one column is named {repeated}. Rename them.")
+        if self.frame.empty:
+            raise DataError("The data have no rows.")
+        self.kinds, self.limits = dict(kinds or {}), dict(limits or {})
+        self.categorical = set(categorical)
+        for name in (*self.kinds, *self.limits):
+            self.series(name)
+        for kind in self.kinds.values():
+            require_choice("kinds", kind, DECLARABLE_KINDS)
+        self._columns: dict[str, Column] = {}
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.names
+
+    def __getitem__(self, name: str) -> Column:
+        if name not in self._columns:
+            self._columns[name] = encode(
+                name,
+                self.series(name),
+                self.kinds.get(name),
+                self.limits.get(name),
+                name in self.categorical,
+            )
+        return self._columns[name]
+
+    def adopt(self, columns: Iterable[Column]) -> None:
+        """Use encodings that were made earlier, and that imputed values rely on."""
+        self._columns.update({column.name: column for column in columns})
+
+    def series(self, name: str) -> pd.Series:
+        if not isinstance(name, str):
+            raise OptionError(f"Expected the name of a column, not {type(name).__name__}.")
+        if name not in self.names:
+            raise DataError(f"There is no column {name!r}. {suggestion(name, self.names)}")
+        return self.frame[self.frame.columns[self.names[name]]]
+
+    def values(self, names: Iterable[str]) -> dict[str, FloatArray]:
+        return {name: self[name].values for name in names}
+
+    def values_of(self, data: Any, names: Iterable[str]) -> dict[str, FloatArray]:
+        """Columns of other data, with this table's codes for their categories."""
+        names = list(names)
+        labelled = [name for name in names if self[name].storage == "labels"]
+        other = Table(data, categorical=labelled)
+        values = other.values(names)
+        for name in names:
+            ours, theirs = self[name], other[name]
+            if "labels" not in (ours.storage, theirs.storage):
+                continue
+            codes = {ours.label(code): code for code in ours.support}
+            unseen = [label for x in theirs.support if (label := theirs.label(x)) not in codes]
+            if unseen:
+                raise DataError(
+                    f"{name!r} has values that the model never saw: {listing(unseen)}. Merge them "
+                    f"into its levels ({listing(codes)})."
+                )
+            recoded = np.array([*(codes[theirs.label(x)] for x in theirs.support), np.nan])
+            values[name] = recoded[np.searchsorted(theirs.support, theirs.values)]
+        return values
+
+    def subset(self, rows: IntArray | BoolArray) -> "Table":
+        """Some rows, keeping the codes and kinds found in the whole table."""
+        part = Table(self.frame.iloc[rows], self.kinds, self.limits, self.categorical)
+        for name, column in self._columns.items():
+            low, high = (None if x is None else x[rows] for x in (column.low, column.high))
+            part._columns[name] = replace(column, values=column.values[rows], low=low, high=high)
+        return part
+
+    def groups(self, *names: str) -> Groups:
+        """The combinations of some columns' values that occur; none may be missing."""
+        codes, labels = np.zeros(len(self), dtype=np.intp), [""]
+        for name in names:
+            series = self.series(name)
+            if pd.api.types.is_integer_dtype(series) and not series.hasnans:
+                # Long identifiers would collide as floats.
+                own, distinct = pd.factorize(series, sort=True)
+                words = list(map(str, distinct))
+            else:
+                column = encode(name, series, categories=True)
+                self.require_complete(column, "every row must belong to a group")
+                own = np.searchsorted(column.support, column.values)
+                words = [column.label(value) for value in column.support]
+            codes, pairs = pd.factorize(codes * len(words) + own, sort=True)
+            labels = [f"{labels[pair // len(words)]}:{words[pair % len(words)]}" for pair in pairs]
+        return Groups(":".join(names), codes, tuple(label[1:] for label in labels))
+
+    def weights(self, name: str) -> FloatArray:
+        """Sampling weights, scaled so that the positive ones average one."""
+        column = encode(name, self.series(name), "continuous")
+        self.require_complete(column, "every row needs a weight (zero leaves it out)")
+        weights = column.values
+        if (weights < 0).any():
+            raise DataError(
+                f"The weights in {name!r} are negative in {self.name_rows(weights < 0)}. "
+                "Sampling weights are zero or more."
+            )
+        if not weights.any():
+            raise DataError(f"The weights in {name!r} are all zero; some row must count.")
+        return weights / weights[weights > 0].mean()
+
+    def require_complete(self, column: Column, reason: str) -> None:
+        if column.missing.any():
+            raise DataError(
+                f"{column.name!r} is missing in {self.name_rows(column.missing)}, but {reason}. "
+                "Fill it in, or remove those rows."
+            )
+
+    def name_rows(self, chosen: BoolArray) -> str:
+        """'2 rows (7, 12)', by the user's own row labels."""
+        return f"{counted(chosen.sum(), 'row')} ({listing(self.frame.index[chosen], 5)})"
+
+    def bind(self, expression: Expression) -> Expression:
+        """Check a numeric expression, and put codes for the labels it compares with."""
+        if isinstance(expression, Literal) and isinstance(expression.value, str):
+            raise FormulaError(f"The text {expression} can only be compared with a column.")
+        if isinstance(expression, Name) and self[expression.name].storage == "labels":
+            column = self[expression.name]
+            raise DataError(
+                f"{column.name!r} holds categories ({listing(column.labels, 3)}) where a number "
+                f"is needed. Compare it with one of them, as in {expression} == "
+                f'"{column.labels[-1] if column.labels else ""}", or convert it to numbers.'
+            )
+        if not isinstance(expression, Call):
+            return expression
+        function, arguments = expression.function, expression.arguments
+        if function not in FUNCTIONS:
+            raise FormulaError(f"{expression} cannot stand inside another expression.")
+        if expression.keywords or len(arguments) != FUNCTIONS[function][0]:
+            count = FUNCTIONS[function][0]
+            raise FormulaError(f"In {expression}, {function}() takes {count} unnamed argument(s).")
+        if function in COMPARISONS:
+            for name, value in (arguments, arguments[::-1]):
+                if isinstance(name, Name) and isinstance(value, Literal):
+                    ordering = function not in ("==", "!=")
+                    code = Literal(self.code(name.name, value.value, ordering))
+                    return Call(function, (name, code) if name is arguments[0] else (code, name))
+        return Call(function, tuple(map(self.bind, arguments)))
+
+    def code(self, name: str, label: float | str, ordering: bool = False) -> float:
+        """The number that stands for one of a column's values."""
+        column = self[name]
+        if column.storage == "labels":
+            if ordering and column.kind != "ordinal":
+                raise DataError(f"The categories of {name!r} have no order; use == or !=.")
+            words = [column.label(code) for code in range(len(column.labels))]
+            word = label if isinstance(label, str) else f"{label:.15g}"
+            if word not in words:
+                raise DataError(f"{name!r} is never {word!r}. {suggestion(word, words)}")
+            return float(words.index(word))
+        try:
+            if column.storage == "date":
+                return float(encode(name, pd.Series([pd.Timestamp(str(label))])).values[0])
+            return float(label)
+        except ValueError:
+            raise DataError(f"{label!r} is not a value that {name!r} can take.") from None
+
+    def evaluate(self, expression: Expression) -> FloatArray:
+        """The value of a numeric expression: NaN only where one of its columns is missing."""
+        with np.errstate(all="ignore"):
+            result = self.bind(expression).evaluate(self.values(expression.variables))
+        if not expression.variables:
+            raise FormulaError(f"{expression} names no column.")
+        if isinstance(expression, Name):
+            return result
+        undefined = ~np.isfinite(result)
+        for name in expression.variables:
+            undefined &= ~self[name].missing
+        if undefined.any():
+            name = expression.variables[0]
+            raise DataError(
+                f"{expression} is undefined in {self.name_rows(undefined)}, where {name!r} is "
+                f"{listing(np.unique(self[name].values[undefined]).tolist(), 3)}. Add an explicit "
+                f"offset, as in log({Name(name)} + 1), or declare a detection limit with "
+                f"limits={{{name!r}: limit}} (--limit)."
+            )
+        return result

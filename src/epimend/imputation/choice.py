@@ -1,0 +1,164 @@
+"""What "auto" means: the imputation method, and how studies share information."""
+
+import numpy as np
+
+from epimend.core.errors import DataError, OptionError, listing
+from epimend.imputation.predictors import is_own_column
+from epimend.imputation.problem import Problem
+from epimend.imputation.variables import Continuous, Discrete, Variable
+
+# Observed values per parameter that a study needs for imputation on its own; and events likewise.
+VALUES_PER_PARAMETER = 10
+EVENTS_PER_PARAMETER = 10
+
+
+def choose_method(problem: Problem, across: str | None) -> str:
+    options = problem.options
+    tailored = bool(options.models or options.predictors)
+    if options.method == "emb":
+        _require_jointly_normal(problem, tailored, across)
+    if options.method == "compatible" and problem.model is None:
+        raise OptionError("method='compatible' needs the formula of the analysis.")
+    if options.method != "auto":
+        return options.method
+    if problem.model is None:
+        return "chained"
+    multilevel = across in ("mlmi", "two-stage")
+    plain = not (tailored or multilevel or options.cycles) and problem.model.family == "gaussian"
+    if plain and is_linear(problem) and all(map(_is_normal, problem.uncertain.values())):
+        studies = problem.studies if across == "within" else None
+        groups = np.zeros(problem.n, dtype=np.intp) if studies is None else studies.codes
+        if _fewest_observed(problem, groups).min() >= VALUES_PER_PARAMETER * parameters(problem):
+            return "emb"
+    return "compatible"
+
+
+def is_linear(problem: Problem) -> bool:
+    """Whether each variable with unknown cells enters the analysis just as it is imputed."""
+    model = problem.model
+    assert model is not None
+    if not all(
+        is_own_column(block, problem) for block in model.design.involving(problem.uncertain)
+    ):
+        return False
+    for name in problem.uncertain.keys() & model.response.variables:
+        variable, response = problem.uncertain[name], model.formula.response
+        if isinstance(variable, Continuous) and not (
+            response and variable.scale.is_linear_in(response)
+        ):
+            return False
+    return True
+
+
+def _is_normal(variable: Variable) -> bool:
+    return (
+        isinstance(variable, Continuous)
+        and variable.censoring is None
+        and variable.units is None
+        and not variable.count
+    )
+
+
+def _require_jointly_normal(problem: Problem, tailored: bool, across: str | None) -> None:
+    remedy = "Leave method= at 'auto', or use 'compatible' or 'chained'."
+    if tailored or across in ("mlmi", "two-stage"):
+        given = "models= or predictors=" if tailored else f"across={across!r}"
+        raise OptionError(f"method='emb' is one joint model, so it cannot take {given}. {remedy}")
+    for name, variable in problem.uncertain.items():
+        if isinstance(variable, Discrete) and variable.misreading is not None:
+            raise OptionError(f"method='emb' cannot correct misclassified {name!r}. {remedy}")
+        if isinstance(variable, Continuous) and variable.censored.any():
+            raise OptionError(f"method='emb' cannot impute {name!r} beyond a limit. {remedy}")
+
+
+def parameters(problem: Problem) -> int:
+    """About how many an imputation model has."""
+    if problem.model is None:
+        return len(problem.variables) + 1
+    return len(problem.model.design.names) + len(problem.auxiliary) + len(problem.surrogates)
+
+
+def _fewest_observed(problem: Problem, groups: np.ndarray) -> np.ndarray:
+    """For each group, the observed values of its least observed variable."""
+    counted = True if problem.weights is None else problem.weights > 0
+    counts = [np.bincount(groups, each.informed & counted) for each in problem.uncertain.values()]
+    return np.min([np.bincount(groups), *counts], axis=0)
+
+
+def unmeasured(problem: Problem) -> dict[str, list[str]]:
+    """For each variable that some studies never measured, those studies."""
+    studies = problem.studies
+    assert studies is not None
+    found = {}
+    for name, variable in problem.uncertain.items():
+        evidence = variable.informed
+        if (
+            isinstance(variable, Discrete)
+            and variable.misreading
+            and not variable.misreading.accuracy
+        ):
+            evidence = ~variable.unknown
+        if len(absent := np.flatnonzero(np.bincount(studies.codes, evidence) == 0)):
+            found[name] = [studies.labels[k] for k in absent]
+    return found
+
+
+def choose_across(problem: Problem) -> tuple[str | None, str]:
+    """How imputation treats the studies, and for a choice of ours, why."""
+    asked, studies, model = problem.options.across, problem.studies, problem.model
+    if studies is None:
+        if asked != "auto":
+            raise OptionError(f"across={asked!r} needs study=, the column that names the studies.")
+        return None, ""
+    absent = unmeasured(problem)
+    if asked == "within" and absent:
+        name = next(iter(absent))
+        raise DataError(
+            f"Cannot impute {name!r} within each study: it has no observed values in "
+            f"{listing(absent[name])}. Impute across studies (across='mlmi' or 'two-stage'), or "
+            "use fpama, which needs no imputation of it."
+        )
+    if asked != "auto":
+        return asked, ""
+    if len(studies.labels) == 1 or not problem.uncertain:
+        return "within", ""
+    if model and studies.name in model.formula.groups:
+        return "mlmi", "the analysis has random effects for them"
+    if absent:
+        reason = f"{listing(absent)} was never measured in some studies"
+    elif model and model.formula.models(studies.name):
+        return "stratified", "the analysis is stratified by study"
+    elif len(sparse := np.flatnonzero(is_sparse(problem))):
+        names = listing((studies.labels[k] for k in sparse), 4)
+        reason = f"there are too few events or observed values to impute {names} alone"
+    else:
+        return "within", ""
+    return _borrowing(problem), reason
+
+
+def is_sparse(problem: Problem) -> np.ndarray:
+    """Which studies with unknown cells cannot support an imputation model of their own."""
+    studies, model = problem.studies, problem.model
+    assert studies is not None
+    codes, p = studies.codes, parameters(problem)
+    sparse = _fewest_observed(problem, codes) < VALUES_PER_PARAMETER * p
+    needy = np.zeros(len(sparse), dtype=bool)
+    for variable in problem.uncertain.values():
+        needy[codes[variable.rows]] = True
+        if model and model.family != "gaussian":
+            y = model.response.y.evaluate(problem.values)
+            events = np.bincount(codes, variable.informed & (y > 0))
+            if model.family == "binomial":
+                events = np.minimum(events, np.bincount(codes, variable.informed & (y == 0)))
+            sparse |= events < EVENTS_PER_PARAMETER * (p - model.design.intercept)
+        noise = getattr(variable, "noise", None)
+        if noise is not None and noise.readings is not None:
+            sparse |= np.bincount(codes, np.maximum(noise.readings - 1, 0)) < VALUES_PER_PARAMETER
+        misreading = getattr(variable, "misreading", None)
+        if misreading is not None and misreading.estimated:
+            sparse[:] = True  # all studies lean on the same uncertain sensitivity and specificity
+    return sparse & needy
+
+
+def _borrowing(problem: Problem) -> str:
+    return "mlmi"

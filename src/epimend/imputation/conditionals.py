@@ -1,0 +1,153 @@
+"""Models of one variable given the others. They share a signature, so any can fill any step."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from epimend.core.arrays import FloatArray, IntArray
+from epimend.core.errors import OptionError, require_choice
+from epimend.imputation.variables import Continuous, Discrete, Variable
+from epimend.stats.categorical import Multinomial, Ordinal
+from epimend.stats.glm import Binomial, Gaussian, Poisson
+from epimend.stats.likelihood import Likelihood
+from epimend.stats.posterior import Draw, draw_parameters
+from epimend.stats.predictive import Categorical, Normal, Predictive, Sampled, matched_donors
+
+FEWEST_FOR_MATCHING = 50  # observed values; fewer leave too few close donors
+
+
+@dataclass(frozen=True)
+class Task:
+    """Learn ``y`` from ``X``, and predict it at ``X_new``. The first column of each is ones."""
+
+    variable: Variable
+    y: FloatArray  # standardised values, or level codes
+    X: FloatArray
+    X_new: FloatArray
+    prior: FloatArray  # precision of the coefficients
+    weights: FloatArray | None
+    clusters: IntArray | None
+    memory: dict[str, Any]  # kept between cycles, for warm starts
+
+    def draw(self, likelihood: Likelihood, rng: np.random.Generator) -> Draw:
+        start = self.memory.get("mode")
+        draw = draw_parameters(likelihood, self.X, self.prior, rng, start, self.clusters)
+        self.memory["mode"] = draw.mode
+        return draw
+
+
+Conditional = Callable[[Task, np.random.Generator], Predictive]
+
+
+def linear(task: Task, rng: np.random.Generator) -> Predictive:
+    return _normal(task, task.draw(Gaussian(task.y, task.weights), rng))
+
+
+def _normal(task: Task, draw: Draw) -> Normal:
+    if draw.variance < 1e-9:  # an exact relation, which noise would only spoil
+        return Normal(task.X_new @ draw.mode, 0.0)
+    return Normal(task.X_new @ draw.coef, np.sqrt(draw.variance))
+
+
+def matching(task: Task, rng: np.random.Generator) -> Predictive:
+    """Predictive mean matching (Little 1988): every draw is a value that someone has."""
+    draw = task.draw(Gaussian(task.y, task.weights), rng)
+    if draw.variance < 1e-9 and isinstance(task.variable, Continuous):
+        return _normal(task, draw)
+    donors = matched_donors(task.X @ draw.mode, task.X_new @ draw.coef, task.weights, rng)
+    return Sampled(lambda rng: task.y[donors(rng)])
+
+
+def logistic(task: Task, rng: np.random.Generator) -> Predictive:
+    return log_odds(task.X_new @ task.draw(Binomial(task.y, task.weights), rng).coef)
+
+
+def log_odds(eta: FloatArray) -> Categorical:
+    return Categorical(np.array([np.zeros_like(eta), eta]))
+
+
+def _categorical(
+    kind: type[Multinomial | Ordinal], task: Task, rng: np.random.Generator
+) -> Predictive:
+    assert isinstance(task.variable, Discrete)
+    model = kind(task.y.astype(np.intp), len(task.variable.support), task.weights)
+    if kind is Ordinal and model.counts.min() <= 0.5:  # an empty level has no threshold
+        return _categorical(Multinomial, task, rng)
+    return Categorical(model.log_probabilities(task.X_new, task.draw(model, rng).coef))
+
+
+def count(task: Task, rng: np.random.Generator) -> Predictive:
+    """Poisson regression, widened to a negative binomial by any overdispersion."""
+    variable = task.variable
+    y = np.rint(variable.decode(task.y))
+    # Weights call up the sandwich variance, which allows for the overdispersion too.
+    model = Poisson(y, np.ones(len(y)) if task.weights is None else task.weights)
+    draw = task.draw(model, rng)
+    eta = task.X @ draw.mode
+    fitted = np.exp(eta)
+    excess = model.weighted((y - fitted) ** 2 - y).sum() / model.weighted(fitted**2).sum()
+    mean = np.exp(np.minimum(task.X_new @ draw.coef, eta.max() + 3))
+
+    def sample(rng: np.random.Generator) -> FloatArray:
+        rate = mean * rng.gamma(1 / excess, excess, len(mean)) if excess > 1e-6 else mean
+        return variable.encode(rng.poisson(rate).astype(np.float64))
+
+    return Sampled(sample)
+
+
+def _users(function: Callable[..., Any], task: Task, rng: np.random.Generator) -> Predictive:
+    variable, y = task.variable, task.variable.decode(task.y)
+
+    def sample(rng: np.random.Generator) -> FloatArray:
+        draws = np.asarray(function(y, task.X[:, 1:], task.X_new[:, 1:], rng), dtype=np.float64)
+        valid = draws.shape == (len(task.X_new),) and np.isfinite(variable.encode(draws)).all()
+        if not valid or (
+            isinstance(variable, Discrete) and not np.isin(draws, variable.support).all()
+        ):
+            raise OptionError(
+                f"The model given for {variable.name!r} must return one possible value for each "
+                f"of the {len(task.X_new)} rows of X_new."
+            )
+        return variable.encode(draws)
+
+    return Sampled(sample)
+
+
+CONDITIONALS: dict[str, Conditional] = {
+    "linear": linear,
+    "pmm": matching,
+    "logistic": logistic,
+    "multinomial": partial(_categorical, Multinomial),
+    "ordinal": partial(_categorical, Ordinal),
+    "count": count,
+}
+
+
+def choose_conditional(variable: Variable, asked: Any, normal: bool) -> tuple[str, Conditional]:
+    """The model the user asked for, or the default; ``normal`` prefers linear to matching."""
+    if isinstance(variable, Discrete):
+        usual = "ordinal" if variable.ordered else "multinomial"
+        suitable = ["logistic"] if len(variable.support) == 2 else [usual]
+        suitable += ["multinomial", "ordinal"]
+    else:
+        assert isinstance(variable, Continuous)
+        few = np.count_nonzero(variable.informed) < FEWEST_FOR_MATCHING
+        suitable = ["count"] * (variable.count and not variable.latent)
+        suitable += ["linear"] if normal or few or variable.latent else ["pmm", "linear"]
+    # A reading with error or a detection limit can be combined only with a density.
+    free = not variable.latent
+    if asked is None:
+        return suitable[0], CONDITIONALS[suitable[0]]
+    if callable(asked) and free:
+        return getattr(asked, "__name__", "custom"), partial(_users, asked)
+    if not callable(asked):
+        require_choice("models", asked, CONDITIONALS)
+    if asked not in suitable + ["pmm"] * free:
+        raise OptionError(
+            f"The model {asked!r} does not suit {variable.name!r}; use "
+            f"{' or '.join(map(repr, dict.fromkeys(suitable)))}, or declare another kind with kinds=."
+        )
+    return asked, CONDITIONALS[asked]

@@ -1,0 +1,299 @@
+"""Builds each column's variable from the table and the user's options, and checks the two agree."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from numbers import Real
+
+import numpy as np
+import pandas as pd
+
+from epimend.core.arrays import FloatArray
+from epimend.core.errors import DataError, OptionError, counted, listing, require_choice
+from epimend.data.column import Column
+from epimend.data.expression import Call, Expression, Name, parse_expression
+from epimend.data.scales import Scale, as_scale, domain
+from epimend.data.table import Table
+from epimend.imputation.error_model import Error, Misreading, Noise, check_accuracy
+from epimend.imputation.options import Options, as_range
+from epimend.imputation.variables import Continuous, Discrete, Variable
+
+FEWEST_VALIDATED = 5
+_NAMED_SCALES = ("identity", "log", "log10", "sqrt", "logit")
+
+
+@dataclass(frozen=True)
+class Declared:
+    variable: Variable
+    values: FloatArray  # the table's encoding of the cells known exactly
+    surrogate: Continuous | None = None  # the error-prone reading, where a gold standard exists
+    methods: list[str] = field(default_factory=list)
+
+
+def as_expression(text: str, columns: Sequence[str] | Table) -> Expression:
+    """A column's exact name, however awkward, or else an expression."""
+    return Name(text) if text in columns else parse_expression(str(text))
+
+
+def declared_errors(options: Options, columns: Sequence[str]) -> dict[str, tuple[Scale, Error]]:
+    """By column: the scale on which its error is additive, and what is known of that error."""
+    errors: dict[str, tuple[Scale, Error]] = {}
+    for key, value in options.errors.items():
+        scale = as_scale(as_expression(key, columns))
+        if scale is None or scale.name in errors:
+            raise OptionError(
+                f"Cannot use {key!r} in errors. Name each column once, alone or on a scale that "
+                "can be undone, such as log(x), log10(x + 1), sqrt(x) or logit(x)."
+            )
+        errors[scale.name] = scale, value if isinstance(value, Error) else Error(sd=value)
+    return errors
+
+
+def declare(
+    name: str,
+    table: Table,
+    options: Options,
+    uses: Sequence[Expression],
+    error: tuple[Scale, Error] | None,
+    count: bool,
+) -> Declared:
+    """``uses`` are the expressions in which the analysis meets this column."""
+    column, model = table[name], options.models.get(name)
+    if column.storage == "number" and (count or model in ("linear", "count")):
+        column = replace(column, kind="continuous" if model == "linear" else "count")
+    priors = {row: prior for (row, target), prior in options.priors.items() if target == name}
+    additive = error is not None and error[1].sensitivity is None and error[1].gold is None
+    if column.discrete and (additive or priors):
+        if column.storage != "number" or column.kind != "ordinal":
+            raise OptionError(
+                f"{name!r} holds categories, so an error SD or a normal prior does not fit it. "
+                "Give Error(sensitivity=, specificity=) or Error(gold=)."
+            )
+    elif column.discrete:
+        return _discrete(column, table, error and error[1])
+    elif error and error[1].sensitivity is not None:
+        raise OptionError(f"Sensitivity and specificity need a two-valued column, unlike {name!r}.")
+    scale = error[0] if error else _working_scale(column, options, uses)
+    if column.kind == "count":
+        _check_counts(column, table)
+    working = table.evaluate(scale.expression)
+    known = working[~np.isnan(working)]
+    if not len(known):
+        raise DataError(f"Every value of {name!r} is beyond its detection limit. Remove it.")
+    variable = Continuous(
+        name, working, None, scale, known.mean(), known.std() or 1.0, count=column.kind == "count"
+    )
+    variable = replace(variable, recorded=(working - variable.centre) / variable.spread)
+    variable = _confined(variable, column, table, options, uses)
+    declared = Declared(variable, column.values)
+    if variable.censored.any():
+        rows = counted(variable.censored.sum(), "value")
+        declared.methods.append(f"{name}: {rows} imputed beyond the detection limit.")
+    if error and error[1].gold is not None:
+        declared = _with_gold(declared, variable, table, error[1].gold)
+    elif error:
+        declared = _with_noise(declared, variable, table, error[1])
+    return _with_priors(declared, table, priors) if priors else declared
+
+
+def _working_scale(column: Column, options: Options, uses: Sequence[Expression]) -> Scale:
+    plain = Name(column.name)
+    if column.name in options.scales:
+        named = options.scales[column.name]
+        require_choice("scales", named, _NAMED_SCALES)
+        return Scale(plain if named == "identity" else Call(named, (plain,)))
+    for use in uses if column.kind != "count" else ():
+        # Outermost first, so that log(x) is found before x, also inside ns(log(x), 4).
+        for node in use.walk():
+            if node.variables == (column.name,) and (scale := as_scale(node)):
+                return scale if scale.is_curved else Scale(plain)
+    return Scale(plain)
+
+
+def _confined(
+    variable: Continuous,
+    column: Column,
+    table: Table,
+    options: Options,
+    uses: Sequence[Expression],
+) -> Continuous:
+    def standardised(low: FloatArray, high: FloatArray) -> tuple[FloatArray, FloatArray]:
+        ends = (np.array(variable.scale.interval(low, high)) - variable.centre) / variable.spread
+        return ends[0], ends[1]
+
+    name = column.name
+    ranges = [(-np.inf, np.inf), *(domain(use, name) for use in uses)]
+    if name in options.bounds:
+        ranges.append(as_range("bounds", name, options.bounds[name]))
+        if (outside := (column.values < ranges[-1][0]) | (column.values > ranges[-1][1])).any():
+            raise DataError(
+                f"{name!r} lies outside its bounds {options.bounds[name]} in "
+                f"{table.name_rows(outside)}. Correct those values, or widen the bounds."
+            )
+    if column.kind == "count":
+        ranges.append((0, np.inf))
+    low, high = standardised(np.max(ranges, axis=0)[:1], np.min(ranges, axis=0)[1:])
+    variable = replace(variable, bounds=(low[0], high[0]))
+    if column.low is None or column.high is None:
+        return variable
+    marked = np.isfinite(column.low) | np.isfinite(column.high)
+    censoring = np.where(marked, standardised(column.low, column.high), [[-np.inf], [np.inf]])
+    return replace(variable, censoring=(censoring[0], censoring[1]))
+
+
+def _check_counts(column: Column, table: Table) -> None:
+    if (wrong := (column.values < 0) | (column.values % 1 > 0)).any():
+        raise DataError(
+            f"{column.name!r} is to be imputed as a count, but is negative or fractional in "
+            f"{table.name_rows(wrong)}. Correct those values, or treat it as continuous."
+        )
+
+
+def _companion(variable: Continuous, table: Table, name: str) -> FloatArray:
+    """Another column that measures the same thing, on the variable's working scale."""
+    values = table.evaluate(Name(name))
+    working = variable.encode(values)
+    if (undefined := ~np.isfinite(working) & ~np.isnan(values)).any():
+        raise DataError(
+            f"{name!r} has no value on the scale {variable.scale.expression} in "
+            f"{table.name_rows(undefined)}. Give it in the same units as {variable.name!r}."
+        )
+    return working
+
+
+def _with_noise(declared: Declared, variable: Continuous, table: Table, error: Error) -> Declared:
+    n, label = len(table), variable.scale.expression.label
+    recorded = variable.recorded
+    if error.replicates is not None:
+        others = [_companion(variable, table, name) for name in error.replicate_columns]
+        every = np.array([recorded, *others])
+        readings = (~np.isnan(every)).sum(axis=0).astype(float)
+        recorded = np.nansum(every, axis=0) / np.where(readings > 0, readings, np.nan)
+        squares = np.nansum((every - recorded) ** 2, axis=0)
+        noise = Noise(np.zeros(n), readings=readings, squares=squares)
+        if noise.df < FEWEST_VALIDATED or variable.censoring is not None:
+            raise DataError(
+                f"The error in {label} cannot be estimated: that needs {FEWEST_VALIDATED} or more "
+                f"repeat measurements in {listing(error.replicate_columns)} (there are "
+                f"{noise.df:.0f}), and no detection limit. Give an SD or a reliability instead."
+            )
+        sd = np.sqrt(squares.sum() / noise.df) * variable.spread
+        source = f"SD {sd:.3g}, estimated from {counted(int(noise.df), 'repeat measurement')}"
+    elif error.reliability is not None:
+        noise = Noise(np.full(n, 1 - error.reliability), from_reliability=True)
+        source = f"SD {np.sqrt(1 - error.reliability) * variable.spread:.3g}"
+    elif isinstance(error.sd, str):
+        sds = table.evaluate(Name(error.sd))
+        if (unusable := variable.informed & ~(sds >= 0)).any():
+            raise DataError(
+                f"The error SD {error.sd!r} is missing or negative in {table.name_rows(unusable)} "
+                f"where {variable.name!r} was measured. Fill it in; zero means exact."
+            )
+        noise = Noise(np.where(variable.informed, sds / variable.spread, 0) ** 2)
+        source = f"SDs from {error.sd!r}"
+    else:
+        noise = Noise(np.full(n, (np.float64(error.sd) / variable.spread) ** 2))
+        source = f"SD {error.sd:g}"
+    total = np.nanvar(recorded)
+    typical = noise.variance()[~np.isnan(recorded)].mean()
+    if typical >= total:
+        unit = variable.spread**2
+        raise DataError(
+            f"The error variance of {label} ({typical * unit:.3g}) reaches its observed variance "
+            f"({total * unit:.3g}), which leaves no true variation. Was a variance given for an "
+            "SD, or an SD on the raw scale for one on the log scale?"
+        )
+    method = f"Error in {label}: {source} (reliability {1 - typical / total:.2f})."
+    variable = replace(variable, recorded=recorded, noise=noise)
+    return Declared(variable, declared.values, None, [*declared.methods, method])
+
+
+def _with_gold(declared: Declared, reading: Continuous, table: Table, gold: str) -> Declared:
+    """The truth is an incomplete column that the reading predicts, so the reading may be biased."""
+    true = _companion(reading, table, gold)
+    validated = _require_validated(reading.name, gold, ~np.isnan(true) & reading.informed)
+    known = true[~np.isnan(true)] * reading.spread + reading.centre
+    centre, spread = known.mean(), known.std() or 1.0
+
+    def restated(working: FloatArray | float) -> FloatArray:
+        return (working * reading.spread + reading.centre - centre) / spread
+
+    bounds = (float(restated(reading.bounds[0])), float(restated(reading.bounds[1])))
+    variable = Continuous(reading.name, restated(true), None, reading.scale, centre, spread)
+    surrogate = replace(reading, name=f"{reading.name} (as recorded)")
+    method = f"Error in {reading.name}: calibrated against {gold!r} in {validated}."
+    methods = [*declared.methods, method]
+    return Declared(replace(variable, bounds=bounds), table[gold].values, surrogate, methods)
+
+
+def _require_validated(name: str, gold: str, both: np.ndarray) -> str:
+    if both.sum() < FEWEST_VALIDATED:
+        raise DataError(
+            f"Only {counted(both.sum(), 'row')} have both {name!r} and its gold standard "
+            f"{gold!r}; at least {FEWEST_VALIDATED} are needed. State the error directly instead."
+        )
+    return counted(both.sum(), "validated row")
+
+
+def _with_priors(declared: Declared, table: Table, priors: dict) -> Declared:
+    """A prior acts as a measurement of the cell, carried to the working scale by its slope."""
+    variable, index = declared.variable, table.frame.index
+    assert isinstance(variable, Continuous)
+    noise = variable.noise or Noise(np.zeros(len(table)))
+    recorded, known = variable.recorded.copy(), noise.known.copy()
+    readings = None if noise.readings is None else noise.readings.copy()
+    for label, prior in priors.items():
+        row = index.get_loc(label) if label in index else None
+        if not isinstance(row, int | np.integer):
+            raise OptionError(f"A prior names row {label!r}, but no single row has that label.")
+        valid = np.shape(prior) == (2,) and all(isinstance(x, Real) for x in prior)
+        mean, sd = prior if valid else (np.nan, np.nan)
+        low, centre, high = variable.encode(mean + 1e-4 * sd * np.array([-1.0, 0, 1]))
+        if not (sd > 0 and np.isfinite([low, high]).all()):
+            raise OptionError(
+                f"The prior for row {label!r} of {variable.name!r} must be (mean, sd) in that "
+                f"column's own units, with a possible mean and a positive sd, not {prior!r}."
+            )
+        recorded[row], known[row] = centre, ((high - low) / 2e-4) ** 2
+        if readings is not None:
+            readings[row] = 0
+    noise = replace(noise, known=known, readings=readings)
+    declared.methods.append(f"{variable.name}: priors on {counted(len(priors), 'cell')}.")
+    return replace(declared, variable=replace(variable, recorded=recorded, noise=noise))
+
+
+def _discrete(column: Column, table: Table, error: Error | None) -> Declared:
+    name, support = column.name, column.support
+
+    def coded(values: FloatArray) -> FloatArray:
+        return np.where(np.isnan(values), np.nan, np.searchsorted(support, values))
+
+    ordered = column.kind == "ordinal"
+    numeric = ordered and column.storage != "labels"
+    variable = Discrete(name, coded(column.values), None, support, ordered, numeric)
+    if error is None:
+        return Declared(variable, column.values)
+    misreading = Misreading(np.nan_to_num(variable.recorded, nan=-1).astype(np.intp), len(support))
+    if error.gold is not None:
+        true = table.values_of(pd.DataFrame({name: table.series(error.gold)}), [name])[name]
+        if len(strays := np.setdiff1d(true[~np.isnan(true)], support)):
+            raise DataError(
+                f"The gold standard {error.gold!r} has values that {name!r} never takes: "
+                f"{listing(strays.tolist())}. Code both alike."
+            )
+        validated = _require_validated(name, error.gold, ~np.isnan(true) & ~column.missing)
+        method = f"Misclassification of {name}: learnt from {error.gold!r} in {validated}."
+    elif len(support) == 2 and error.sensitivity is not None and error.specificity is not None:
+        positive = 1 if column.affirmative is None else column.affirmative
+        share = np.mean(column.observed == support[positive])
+        check_accuracy(name, error.sensitivity, error.specificity, float(share))
+        pair = (error.specificity, error.sensitivity)
+        misreading = replace(misreading, accuracy=(pair[1 - positive], pair[positive]))
+        true = np.full(len(table), np.nan)
+        method = (
+            f"Misclassification of {name} = {column.label(support[positive])}: sensitivity "
+            f"{error.sensitivity}, specificity {error.specificity}."
+        )
+    else:
+        raise OptionError(f"Sensitivity and specificity need a two-valued column, unlike {name!r}.")
+    variable = replace(variable, recorded=coded(true), misreading=misreading)
+    return Declared(variable, true, None, [method])

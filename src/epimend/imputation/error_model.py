@@ -1,0 +1,162 @@
+"""How a column was mismeasured: what the user declares, and what follows for each row."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from numbers import Real
+
+import numpy as np
+
+from epimend.core.arrays import FloatArray, IntArray, Rows
+from epimend.core.errors import DataError, OptionError
+
+Accuracy = float | tuple[int, int]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Error:
+    """What is known about the error in a column. Give one of these.
+
+    Parameters
+    ----------
+    sd
+        The standard deviation of the error, or the name of a column with one for each row.
+    reliability
+        The share of the recorded values' variance that is not error.
+    replicates
+        Further columns with repeat measurements, empty where there are none.
+    gold
+        A column of true values, empty where a row was not validated.
+    sensitivity, specificity
+        Of a two-valued column: proportions, or counts ``(correct, total)`` from another study.
+    """
+
+    sd: float | str | None = None
+    reliability: float | None = None
+    replicates: str | Sequence[str] | None = None
+    gold: str | None = None
+    sensitivity: Accuracy | None = None
+    specificity: Accuracy | None = None
+
+    def __post_init__(self) -> None:
+        given = {each.name for each in fields(self) if getattr(self, each.name) is not None}
+        accuracy = {"sensitivity", "specificity"}
+        if given != accuracy and (len(given) != 1 or given & accuracy):
+            raise OptionError(
+                "Error takes exactly one of sd=, reliability=, replicates= and gold=, or both "
+                "sensitivity= and specificity=."
+            )
+        sd, reliability = self.sd, self.reliability
+        if not (sd is None or isinstance(sd, str) or (isinstance(sd, Real) and 0 <= sd < np.inf)):
+            raise OptionError(f"An error SD is a number, zero or more, or a column; not {sd!r}.")
+        if not (reliability is None or (isinstance(reliability, Real) and 0 < reliability <= 1)):
+            raise OptionError(f"reliability={reliability!r} must lie above 0 and at most at 1.")
+
+    @property
+    def replicate_columns(self) -> tuple[str, ...]:
+        names = self.replicates or ()
+        return (names,) if isinstance(names, str) else tuple(names)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The other columns that it reads."""
+        named = [name for name in (self.sd, self.gold) if isinstance(name, str)]
+        return (*named, *self.replicate_columns)
+
+
+@dataclass(frozen=True)
+class Noise:
+    """Additive error in each row's recorded value, which may be a mean of several readings."""
+
+    known: FloatArray  # (n,) variance that is not estimated; 0 for an exact value
+    from_reliability: bool = False
+    readings: FloatArray | None = None  # (n,) how many readings were averaged
+    squares: FloatArray | None = None  # (n,) their sum of squares about that mean
+
+    @property
+    def df(self) -> float:
+        """Degrees of freedom of the error variance."""
+        return np.inf if self.readings is None else np.maximum(self.readings - 1, 0).sum()
+
+    def variance(self, rng: np.random.Generator | None = None) -> FloatArray:
+        """Each row's error variance: the estimate, or with ``rng`` a posterior draw."""
+        if self.readings is None or self.squares is None:
+            return self.known
+        single = self.squares.sum() / (self.df if rng is None else rng.chisquare(self.df))
+        return np.where(self.readings > 0, single / np.maximum(self.readings, 1), self.known)
+
+    def subset(self, rows: Rows) -> "Noise":
+        readings, squares = (None if x is None else x[rows] for x in (self.readings, self.squares))
+        return replace(self, known=self.known[rows], readings=readings, squares=squares)
+
+
+@dataclass(frozen=True)
+class Misreading:
+    """A category recorded with error. Without an accuracy, validated rows must reveal it."""
+
+    recorded: IntArray  # (n,) level codes, -1 if none
+    levels: int
+    accuracy: tuple[Accuracy, Accuracy] | None = None  # P(recorded right) for each true level
+
+    @property
+    def estimated(self) -> bool:
+        return any(not isinstance(each, Real) for each in self.accuracy or ())
+
+    def stated(self, rng: np.random.Generator | None = None) -> FloatArray:
+        """P(recorded | true), indexed [true, recorded]; with ``rng``, a draw given any counts."""
+        assert self.accuracy is not None
+        right = [_proportion(each, rng) for each in self.accuracy]
+        return np.array([[right[0], 1 - right[0]], [1 - right[1], right[1]]])
+
+    def log_likelihood(self, table: FloatArray, rows: Rows, strata: IntArray | None) -> FloatArray:
+        """(levels, rows) from a [true, stratum, recorded] table; flat where none was recorded."""
+        with np.errstate(divide="ignore"):
+            padded = np.pad(np.log(table), ((0, 0), (0, 0), (0, 1)))
+        return padded[:, 0 if strata is None else strata[rows], self.recorded[rows]]
+
+    def learnt(
+        self,
+        true: IntArray,
+        strata: IntArray | None,
+        weights: FloatArray | None,
+        rng: np.random.Generator,
+    ) -> FloatArray:
+        """A draw of the [true, stratum, recorded] table from completed data; Jeffreys' prior."""
+        shape = (self.levels, 1 if strata is None else strata.max() + 1, self.levels + 1)
+        cells = np.ravel_multi_index(
+            (true, 0 if strata is None else strata, self.recorded), shape, mode="wrap"
+        )
+        counts = np.bincount(cells, weights, np.prod(shape)).reshape(shape)[:, :, :-1]
+        draws = rng.standard_gamma(counts + 0.5)
+        return draws / draws.sum(axis=2, keepdims=True)
+
+
+def check_accuracy(name: str, sensitivity: Accuracy, specificity: Accuracy, share: float) -> None:
+    """``share`` is the proportion recorded as positive."""
+    for option, value in (("sensitivity", sensitivity), ("specificity", specificity)):
+        parts = np.atleast_1d(value)
+        valid = parts.dtype.kind in "iuf" and parts.shape in ((1,), (2,))
+        if not (valid and 0 < parts[0] <= (parts[1] if len(parts) == 2 else 1)):
+            raise OptionError(
+                f"The {option} of {name!r} must be a proportion, such as 0.9, or counts "
+                f"(correct, total), not {value!r}."
+            )
+    found, cleared = _proportion(sensitivity, None), _proportion(specificity, None)
+    if found + cleared <= 1:
+        raise DataError(
+            f"The sensitivity ({found:.3g}) and specificity ({cleared:.3g}) of {name!r} sum to 1 "
+            "or less, so it says nothing about the truth. Check its coding, or supply better "
+            "validation data."
+        )
+    if not 1 - cleared < share < found:
+        raise DataError(
+            f"{name!r} is positive in {share:.1%} of rows, but a sensitivity of {found:.3g} and a "
+            f"specificity of {cleared:.3g} allow only {1 - cleared:.1%} to {found:.1%}. Check "
+            "that they apply to these data and are not swapped."
+        )
+
+
+def _proportion(accuracy: Accuracy, rng: np.random.Generator | None) -> float:
+    if not isinstance(accuracy, Sequence):
+        return float(accuracy)
+    right, wrong = accuracy[0] + 0.5, accuracy[1] - accuracy[0] + 0.5
+    return right / (right + wrong) if rng is None else rng.beta(right, wrong)

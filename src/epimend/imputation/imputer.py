@@ -1,0 +1,171 @@
+"""From a table and options to imputations that can be extended on demand."""
+
+import numpy as np
+from pandas.api import types
+
+from epimend.core.arrays import FloatArray
+from epimend.core.errors import DataError, counted
+from epimend.core.parallel import resolve_seed, single_threaded
+from epimend.data.table import Table
+from epimend.imputation.choice import choose_across, choose_method, is_linear, unmeasured
+from epimend.imputation.declare import declared_errors
+from epimend.imputation.imputations import Imputations, Record, Replaced
+from epimend.imputation.options import MOST_IMPUTATIONS, Options, require_count
+from epimend.imputation.problem import pose
+from epimend.imputation.samplers import Cells, Sampler, WithinStudies, sampler_for
+from epimend.imputation.variables import Continuous
+from epimend.models.model import Model
+
+MOST_STORED_CELLS = 2_000_000_000
+
+_METHODS = {
+    "emb": "EM-bootstrap under a joint normal model",
+    "chained": "chained equations",
+    "compatible": "chained equations compatible with the analysis model",
+}
+_ACROSS = {
+    "within": "Each study was imputed on its own",
+    "stratified": "Imputation gave each study an intercept and shared the other coefficients",
+    "mlmi": "Imputation borrowed across studies through mixed models (MLMI)",
+    "two-stage": "Imputation borrowed across studies by meta-analysing each study's own models",
+}
+
+
+class Imputer:
+    def __init__(
+        self,
+        table: Table,
+        model: Model | None,
+        options: Options,
+        weights: str | None,
+        cluster: str | None,
+        seed: int | None,
+    ) -> None:
+        self.table, self.seed = table, resolve_seed(seed)
+        self.problem = problem = pose(table, model, options, weights, cluster)
+        self.across, self.reason = choose_across(problem)
+        self.method = choose_method(problem, self.across)
+        self.cells: dict[str, Replaced] = {}
+        self.sampler: Sampler
+        with single_threaded():
+            if self.across == "within":
+                self.sampler = WithinStudies(problem, self.method, self.seed)
+            else:
+                self.sampler = sampler_for(problem, self.method, self.seed, across=self.across)
+
+    def draw(self, m: int, workers: int | None) -> Imputations:
+        """The first ``m`` imputations, drawing only those not drawn yet."""
+        require_count("m", m, MOST_IMPUTATIONS)
+        unknown = sum(len(variable.rows) for variable in self.problem.uncertain.values())
+        if unknown * m > MOST_STORED_CELLS:
+            raise DataError(
+                f"{m} imputations of {counted(unknown, 'cell')} would take "
+                f"{8e-9 * unknown * m:.0f} GB. Lower m, or impute fewer columns."
+            )
+        count = m - self.sampler.drawn
+        for name, new in self._replaced(self.sampler.draw(count, workers), count).items():
+            old = self.cells.get(name)
+            values = new.values if old is None else np.concatenate([old.values, new.values])
+            self.cells[name] = Replaced(new.rows, values)
+        chains = self.sampler.account.traces
+        return Imputations(self.table, m, dict(self.cells), self._record(m), chains)
+
+    def _replaced(self, drawn: Cells, count: int) -> dict[str, Replaced]:
+        """Drawn cells, together with those that constants, clusters or a gold standard settle."""
+        problem, table = self.problem, self.table
+        cells = {}
+        for name, values in problem.values.items():
+            if name not in table or name in problem.surrogates:
+                continue
+            variable = problem.uncertain.get(name)
+            settled = (values != table[name].values) & ~np.isnan(values)
+            if variable is not None:
+                cells[name] = Replaced(variable.rows, self._tidied(name, drawn[name]))
+                settled &= ~variable.unknown
+            if settled.any():
+                rows = np.flatnonzero(settled if variable is None else settled | variable.unknown)
+                merged = np.tile(values[rows], (count, 1))
+                if variable is not None:
+                    merged[:, variable.unknown[rows]] = cells[name].values
+                cells[name] = Replaced(rows, merged)
+        for name, (source, relabelled) in problem.recodings.items():
+            if len(rows := np.flatnonzero(table[name].missing)):
+                every = np.tile(problem.values[source][rows], (count, 1))
+                if source in cells:
+                    shared = np.intersect1d(rows, cells[source].rows, return_indices=True)
+                    every[:, shared[1]] = cells[source].values[:, shared[2]]
+                cells[name] = Replaced(rows, relabelled[table[source].support.searchsorted(every)])
+        return cells
+
+    def _tidied(self, name: str, cells: FloatArray) -> FloatArray:
+        """Whole numbers and whole days stay whole; a matched value equals its donor's exactly."""
+        variable, column = self.problem.variables[name], self.table[name]
+        if not isinstance(variable, Continuous):
+            return cells
+        support = column.support if self._matched(name) else ()
+        if len(support) > 1:
+            nearest = support[np.searchsorted((support[1:] + support[:-1]) / 2, cells)]
+            return np.where(np.abs(cells - nearest) < 1e-12 * np.abs(support).max(), nearest, cells)
+        series = self.table.series(name)
+        whole = variable.count or types.is_integer_dtype(series)
+        whole = whole or (column.storage == "date" and not (column.observed % 1).any())
+        if not whole or variable.latent or self.problem.surrogates:
+            return cells
+        with np.errstate(all="ignore"):
+            low, high = np.sort(variable.decode(np.array(variable.bounds)))
+        if types.is_integer_dtype(series):
+            fits = np.iinfo(getattr(series.dtype, "numpy_dtype", series.dtype))
+            low, high = max(low, fits.min), min(high, fits.max)
+        low = np.ceil(low - 1e-9)
+        low += not np.isfinite(variable.encode(np.array([low]))[0])  # such as zero under a log
+        return np.clip(np.rint(cells), low, np.floor(high + 1e-9))
+
+    def _matched(self, name: str) -> bool:
+        models = self.sampler.account.models
+        return any(
+            own == name and not model.startswith(("linear", "joint", "count"))
+            for own, model, _ in models
+        )
+
+    def _record(self, m: int) -> Record:
+        problem, account = self.problem, self.sampler.account
+        options, model = problem.options, problem.model
+        corrected = list(declared_errors(options, list(self.table.names)))
+        how = f"{counted(m, 'imputation')} by {_METHODS[self.method]}"
+        rhat = max((x for x in account.rhat.values() if not np.isnan(x)), default=None)
+        if account.cycles > 1:
+            how += f", after {account.cycles} cycles"
+            how += "" if rhat is None else f" (largest R-hat {rhat:.2f})"
+        methods = [f"{how}; seed {self.seed}.", *problem.methods]
+        if problem.auxiliary and model:
+            methods.append(f"Auxiliary variables: {', '.join(problem.auxiliary)}.")
+        notes = [*problem.notes, *account.notes]
+        if self.across:
+            methods.append(_ACROSS[self.across] + f", as {self.reason}" * bool(self.reason) + ".")
+        if self.across == "stratified" and (absent := unmeasured(problem)):
+            notes.append(
+                f"Studies that never measured {', '.join(absent)} were given the average "
+                "intercept, which ignores how studies differ; across='mlmi' does not."
+            )
+        if model and self.method != "compatible" and not is_linear(problem):
+            notes.append(
+                f"method={self.method!r} weakens curves and interactions in imputed variables; "
+                "method='compatible' does not."
+            )
+        return Record(
+            method=self.method,
+            seed=self.seed,
+            formula=model.formula.text if model else None,
+            study=options.study,
+            across=self.across,
+            cycles=account.cycles,
+            variables=[
+                name for name in (*problem.values, *problem.recodings) if name in self.table
+            ],
+            corrected=corrected,
+            models=account.models,
+            rhat=account.rhat,
+            acceptance=account.acceptance,
+            methods=methods,
+            notes=notes,
+        )

@@ -1,0 +1,133 @@
+"""The analysis model inside compatible imputation (Bartlett, Seaman, White and Carpenter 2015)."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from epimend.core.arrays import FloatArray, IntArray, Rows
+from epimend.data.design import Block, Design, DesignMatrix
+from epimend.data.expression import Call, Expression, Literal, Name, Values
+from epimend.data.formula import Term, is_levels_of
+from epimend.imputation.problem import Problem
+from epimend.imputation.variables import Continuous, Discrete
+from epimend.stats.glm import Gaussian
+from epimend.stats.likelihood import RowDensity
+from epimend.stats.posterior import draw_parameters, weak_prior
+
+SMOOTHING_DF = 4.0
+_STEPS = ("cut", "tertiles", "quantiles", "<", "<=", ">", ">=")
+
+
+def outcome_design(problem: Problem, by_study: bool) -> Design:
+    """The analysis terms with the auxiliary variables, and splines in place of categories.
+
+    A step function would pull imputed values across its cut points. The analysis cuts them later.
+    """
+    model, study = problem.model, problem.options.study
+    assert model is not None
+    formula = model.formula
+    terms: list[Term] = []
+    for term in (*formula.terms, *(term for bar in formula.bars for term in bar.terms)):
+        if not (study and len(term) == 1 and is_levels_of(term[0], study)):
+            terms.append(tuple(dict.fromkeys(_smoothed(factor, problem) for factor in term)))
+    for name in problem.auxiliary:
+        variable = problem.variables.get(name)
+        if isinstance(variable, Continuous):
+            terms.append((variable.scale.expression,))
+        elif isinstance(variable, Discrete):
+            terms.append((Name(name) if variable.numeric else Call("C", (Name(name),)),))
+    if by_study and study is not None and not model.response.is_survival:
+        terms.append((Call("C", (Name(study),)),))
+    ordered = sorted(dict.fromkeys(terms), key=len)
+    return Design(ordered, model.table, absorbed=model.family == "cox")
+
+
+def _smoothed(factor: Expression, problem: Problem) -> Expression:
+    for node in factor.walk():
+        if isinstance(node, Call) and node.function in _STEPS:
+            argument = next(
+                x for x in (*node.arguments, *dict(node.keywords).values()) if x.variables
+            )
+            variables = [problem.uncertain.get(name) for name in argument.variables]
+            if any(isinstance(variable, Continuous) for variable in variables):
+                if len(variables) == 1 and isinstance(variables[0], Continuous):
+                    argument = variables[0].scale.expression
+                return Call("ns", (argument, Literal(_spline_df(argument, problem))))
+    return factor
+
+
+def _spline_df(argument: Expression, problem: Problem) -> float:
+    """As many degrees of freedom as heaped values allow."""
+    assert problem.model is not None
+    values, df = problem.model.table.evaluate(argument), SMOOTHING_DF
+    while df > 1 and not np.diff(np.nanquantile(values, np.linspace(0, 1, int(df) + 1))).all():
+        df -= 1
+    return df
+
+
+class OutcomeModel:
+    """One chain's current draw of the analysis model, and its verdict on proposed values."""
+
+    def __init__(self, problem: Problem, design: Design, values: Values) -> None:
+        assert problem.model is not None
+        self.problem, self.design, self.response = problem, design, problem.model.response
+        self.matrix = DesignMatrix(design, values, problem.n)
+        self.prior = weak_prior(self.matrix.X, self.matrix.indicator)
+        if problem.n < 2 * len(self.prior):
+            self.prior += np.eye(len(self.prior)) * len(self.prior) * self.matrix.X.std(axis=0)
+        self.likelihood = self._likelihood(values)
+
+    def _likelihood(self, values: Values) -> Any:
+        studies = self.problem.studies
+        return self.response.likelihood(values, self.problem.weights, studies and studies.codes)
+
+    def redraw(self, memory: dict[str, Any], rng: np.random.Generator) -> FloatArray:
+        """Draw the parameters given the current values; give the coefficients, for tracing."""
+        X, likelihood = self.matrix.X, self.likelihood
+        start, clusters = memory.get("mode"), self.problem.clusters
+        draw = draw_parameters(likelihood, X, self.prior, rng, start, clusters)
+        memory["mode"], p = draw.mode, X.shape[1]
+        self.coef = draw.coef[:p] / self.matrix.spread
+        self.eta = X @ draw.coef[:p]
+        extra = np.array([draw.variance]) if isinstance(likelihood, Gaussian) else draw.coef[p:]
+        self.density: RowDensity = likelihood.row_density(self.eta, extra)
+        return self.coef
+
+    def share(self, blocks: list[Block], values: Values, rows: Rows) -> FloatArray:
+        """What some terms add to the linear predictor of ``rows``, at those rows' ``values``."""
+        total = blocks[0].times(values, self.coef)
+        for block in blocks[1:]:
+            total = total + block.times(values, self.coef)
+        return total
+
+    def judge(
+        self, name: str, rows: Rows, values: Values
+    ) -> tuple[Callable[[FloatArray], FloatArray], FloatArray, Callable[[FloatArray], None]]:
+        """For one variable in some rows: the outcome's log density as a function of its values,
+        that density now, and a function that commits new values to the linear predictor.
+        """
+        blocks = self.design.involving([name])
+        local = {other: values[other][rows] for block in blocks for other in block.variables}
+        rest = self.eta[rows] - self.share(blocks, local, rows)
+
+        def eta(proposed: FloatArray) -> FloatArray:
+            return rest + self.share(blocks, local | {name: proposed}, rows)
+
+        def commit(accepted: FloatArray) -> None:
+            self.eta[rows] = eta(accepted)
+
+        return lambda x: self.density(eta(x), rows), self.density(self.eta[rows], rows), commit
+
+    def refresh(self, values: Values, changed: list[str]) -> None:
+        self.matrix.refresh(values, self.design.involving(changed))
+        if not set(changed).isdisjoint(self.response.variables):
+            self.likelihood = self._likelihood(values)
+
+
+def outcome_strata(problem: Problem, values: Values) -> IntArray | None:
+    """Two groups by outcome, between which a misreading may differ."""
+    if problem.model is None:
+        return None
+    y = problem.model.response.y.evaluate(values)
+    return (y > (0.5 if y.min() >= 0 and y.max() <= 1 else np.median(y))).astype(np.intp)

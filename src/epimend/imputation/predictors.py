@@ -1,0 +1,204 @@
+"""What helps to predict an unknown cell, derived from the analysis formula."""
+
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+
+from epimend.core.arrays import FloatArray, IntArray
+from epimend.data.design import Block, is_indicator
+from epimend.data.expression import Values
+from epimend.data.factors import Categorical
+from epimend.data.formula import is_levels_of, variables_of
+from epimend.imputation.problem import Problem
+from epimend.imputation.variables import Continuous, Discrete, Variable
+from epimend.models.model import Model
+from epimend.stats.risk_sets import nelson_aalen
+
+MOST_STRATA_AS_PREDICTORS = 100
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """``role`` is one of:
+
+    covariate
+        A variable, or a term of the analysis that is known in every row.
+    term
+        A power, product or other term of a variable that is being imputed.
+    outcome
+        A summary of the outcome.
+    """
+
+    name: str
+    variables: frozenset[str]
+    role: str
+    compute: Callable[[Values], FloatArray]  # (k, n)
+
+
+def predictors_of(problem: Problem) -> list[Predictor]:
+    model = problem.model
+    if model is None:
+        return [_own(variable) for variable in problem.variables.values()]
+    response, uncertain, study = model.response, set(problem.uncertain), problem.options.study
+    predictors, covered = [], set(response.outcome_variables)
+    for block in model.design.blocks:
+        if study and len(block.term) == 1 and is_levels_of(block.term[0], study):
+            continue  # studies enter by the route that `across` chose
+        if block.variables.isdisjoint(uncertain):
+            predictors.append(Predictor(block.name, block.variables, "covariate", block.basis))
+            covered |= block.variables if len(block.variables) == 1 else set()
+        elif not is_own_column(block, problem):
+            predictors.append(Predictor(block.name, block.variables, "term", block.basis))
+    for offset in response.offsets:
+        names = frozenset(offset.variables)
+        role = "covariate" if names.isdisjoint(uncertain) else "term"
+        predictors.append(Predictor(str(offset), names, role, partial(_row, offset.evaluate)))
+        covered |= names - uncertain
+    for stratum in response.strata:
+        if len(stratum.levels) > MOST_STRATA_AS_PREDICTORS:
+            covered |= set(stratum.argument.variables)
+    others = [variable for name, variable in problem.variables.items() if name not in covered]
+    return [*predictors, *map(_own, others), *_outcome_summaries(problem, model)]
+
+
+def is_own_column(block: Block, problem: Problem) -> bool:
+    """Whether a term is just one variable, as imputation itself represents that variable."""
+    if len(block.term) > 1 or len(block.variables) > 1:
+        return False
+    (name,), (expression,) = block.variables, block.term
+    variable = problem.variables.get(name)
+    if isinstance(variable, Discrete):
+        categorical = isinstance(block.factors[0], Categorical)
+        plain = is_levels_of(expression, name)
+        return len(variable.support) == 2 or (plain and categorical != variable.numeric)
+    return isinstance(variable, Continuous) and variable.scale.is_linear_in(expression)
+
+
+def _own(variable: Variable) -> Predictor:
+    return Predictor(label_of(variable), frozenset([variable.name]), "covariate", variable.basis)
+
+
+def label_of(variable: Variable) -> str:
+    if isinstance(variable, Continuous) and variable.scale.name == variable.name:
+        return variable.scale.expression.label
+    return variable.name
+
+
+def _row(compute: Callable[[Values], FloatArray], values: Values) -> FloatArray:
+    return compute(values)[None]
+
+
+def _outcome_summaries(problem: Problem, model: Model) -> list[Predictor]:
+    """For survival, the event and the cumulative hazard (White and Royston 2009)."""
+    response, outcome = model.response, model.formula.outcome
+    summaries = {outcome[-1].label: (outcome[-1].variables, response.y.evaluate)}
+    if model.family == "poisson" and response.offsets:
+        names = variables_of(*response.offsets)
+        summaries["exposure"] = names, lambda values: np.exp(response.offset(values))
+    if response.is_survival:
+        use_log = problem.options.survival_time == "log"
+        if not use_log:
+            summaries["cumulative hazard"] = response.variables, partial(_hazard, problem, model)
+        if use_log or not problem.uncertain.keys().isdisjoint(response.variables):
+            summaries["log time"] = variables_of(*outcome[:-1]), partial(_log_time, model)
+    units = any(variable.units is not None for variable in problem.uncertain.values())
+    if units and problem.clusters is not None:
+        summaries |= {
+            f"{name} of the cluster": (names, partial(_cluster_total, problem.clusters, compute))
+            for name, (names, compute) in summaries.items()
+        }
+    predictors = [
+        Predictor(name, frozenset(names), "outcome", partial(_row, compute))
+        for name, (names, compute) in summaries.items()
+    ]
+    return predictors + _outcome_interactions(problem, model, predictors)
+
+
+def _outcome_interactions(
+    problem: Problem, model: Model, summaries: list[Predictor]
+) -> list[Predictor]:
+    """If the analysis has x:g, then how x goes with the outcome depends on g."""
+    partners = {
+        factor.name: (frozenset(expression.variables), factor)
+        for block in model.design.involving(problem.uncertain)
+        for expression, factor in zip(block.term, block.factors, strict=True)
+        if (block.variables - set(expression.variables)) & problem.uncertain.keys()
+    }
+    return [
+        Predictor(
+            f"{summary.name}:{name}",
+            summary.variables | names,
+            "outcome",
+            partial(_product, summary.compute, factor.basis),
+        )
+        for name, (names, factor) in partners.items()
+        for summary in summaries
+    ]
+
+
+def _product(first: Callable, second: Callable, values: Values) -> FloatArray:
+    return first(values) * second(values)
+
+
+def _hazard(problem: Problem, model: Model, values: Values) -> FloatArray:
+    studies = None if problem.studies is None else problem.studies.codes
+    return nelson_aalen(model.response.risk_sets(values, problem.weights, studies), problem.weights)
+
+
+def _log_time(model: Model, values: Values) -> FloatArray:
+    start, stop = model.response.start, model.response.stop
+    assert stop is not None
+    time = stop.evaluate(values) - (0 if start is None else start.evaluate(values))
+    # The shift admits times of zero, and keeps very short ones from dominating.
+    return np.log(time + np.nanmean(time) / 4)
+
+
+def _cluster_total(clusters: IntArray, compute: Callable, values: Values) -> FloatArray:
+    return np.bincount(clusters, compute(values))[clusters]
+
+
+def study_contrasts(codes: IntArray, measuring: np.ndarray) -> FloatArray:
+    """(k, n) deviations from the average study. One that is not ``measuring`` gets the average."""
+    chosen = np.flatnonzero(measuring)
+    contrasts = np.zeros((max(len(chosen) - 1, 0), len(measuring)))
+    if len(chosen) > 1:
+        contrasts[np.arange(len(chosen) - 1), chosen[1:]] = 1
+        contrasts[:, chosen[0]] = -1
+    return contrasts.take(codes, axis=1)
+
+
+class PredictorMatrix:
+    """Ones, then every predictor's centred and scaled columns, as the rows of ``Z``."""
+
+    def __init__(self, predictors: Iterable[Predictor], values: Values, n: int) -> None:
+        self.predictors = list(predictors)
+        parts = [np.ones((1, n)), *(predictor.compute(values) for predictor in self.predictors)]
+        ends = np.cumsum([len(part) for part in parts])
+        self.slices = [slice(*pair) for pair in pairwise(ends)]
+        self.Z = Z = np.concatenate(parts)
+        self.indicator = is_indicator(Z.T)
+        self.varies = Z.min(axis=1) < Z.max(axis=1)
+        self.centre = Z.sum(axis=1) / n
+        self.centre[0] = 0
+        Z -= self.centre[:, None]
+        spread = np.sqrt(np.einsum("ij,ij->i", Z, Z) / n)
+        self.spread = np.where(self.indicator | ~self.varies, 1, spread)
+        Z /= self.spread[:, None]
+
+    def refresh(self, values: Values, changed: Collection[str]) -> None:
+        for predictor, columns in zip(self.predictors, self.slices, strict=True):
+            if not predictor.variables.isdisjoint(changed):
+                target = self.Z[columns]
+                np.subtract(predictor.compute(values), self.centre[columns, None], out=target)
+                target *= 1 / self.spread[columns, None]
+
+    def columns_of(self, chosen: Collection[Predictor]) -> IntArray:
+        """The ones, and the columns of those predictors."""
+        wanted = np.zeros(len(self.Z), dtype=bool)
+        wanted[0] = True
+        for predictor, columns in zip(self.predictors, self.slices, strict=True):
+            wanted[columns] = predictor in chosen
+        return np.flatnonzero(wanted)

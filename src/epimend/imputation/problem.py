@@ -1,0 +1,239 @@
+"""An imputation problem: the variables, what is known of them, and the analysis they serve."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from epimend.core.arrays import FloatArray, IntArray
+from epimend.core.errors import OptionError, counted, listing
+from epimend.data.column import Column
+from epimend.data.expression import Expression, Name
+from epimend.data.formula import Survival, variables_of
+from epimend.data.table import Groups, Table
+from epimend.imputation.declare import Declared, as_expression, declare, declared_errors
+from epimend.imputation.options import Options
+from epimend.imputation.selection import select
+from epimend.imputation.variables import Continuous, Discrete, Variable
+from epimend.models.model import Model, compact
+
+FEWEST_REPEATS = 10  # of a pattern, before it is taken for a rule of the data
+
+
+@dataclass(frozen=True)
+class Problem:
+    options: Options
+    model: Model | None
+    variables: dict[str, Variable]  # complete ones too
+    values: dict[str, FloatArray]  # as the table encodes them; NaN or stale where unknown
+    auxiliary: tuple[str, ...]  # variables outside the analysis
+    surrogates: tuple[str, ...]  # readings that say nothing more once the truth is known
+    weights: FloatArray | None
+    clusters: IntArray | None
+    studies: Groups | None
+    recodings: dict[str, tuple[str, FloatArray]] = field(default_factory=dict)
+    methods: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    @property
+    def n(self) -> int:
+        return len(next(iter(self.values.values())))
+
+    @cached_property
+    def uncertain(self) -> dict[str, Variable]:
+        """The variables with cells to draw."""
+        return {name: variable for name, variable in self.variables.items() if len(variable.rows)}
+
+    def subset(self, rows: IntArray) -> "Problem":
+        """One study's rows as a problem of their own."""
+        values = {name: column[rows] for name, column in self.values.items()}
+        variables = {}
+        for name, whole in self.variables.items():
+            variable = whole.subset(rows)
+            if len(whole.rows) and not variable.latent and _is_constant(variable):
+                values[name] = np.full(len(rows), values[name][variable.informed][0])
+            else:
+                variables[name] = variable
+        weights = None if self.weights is None else self.weights[rows]
+        clusters = None if self.clusters is None else compact(self.clusters[rows])
+        return replace(
+            self, variables=variables, values=values, weights=weights, clusters=clusters,
+            studies=None,
+        )  # fmt: skip
+
+
+def _is_constant(variable: Variable) -> bool:
+    observed = variable.recorded[variable.informed]
+    return len(observed) > 0 and observed.min() == observed.max()
+
+
+def pose(
+    table: Table, model: Model | None, options: Options, weights: str | None, cluster: str | None
+) -> Problem:
+    errors = declared_errors(options, list(table.names))
+    extra = [as_expression(text, table) for text in options.auxiliary]
+    formula = model and model.formula
+    uses: list[Expression] = [*extra]
+    if formula:
+        uses = [*formula.outcome, *formula.factors, *formula.strata, *formula.offsets, *extra]
+    analysed = [name for name in (formula.measured if formula else ()) if name != options.study]
+    described = [*options.scales, *options.bounds, *options.limits, *options.models]
+    described += [*options.predictors, *(_prior_column(key) for key in options.priors)]
+    companions = {name for _, error in errors.values() for name in error.columns}
+    if used := [name for name in (*analysed, *variables_of(*extra)) if name in companions]:
+        raise OptionError(f"{listing(used)} describes an error, so it cannot also be a predictor.")
+    named = [*analysed, *errors, *variables_of(*extra), *options.columns, *described]
+    named = [name for name in dict.fromkeys(named) if name != options.study]
+    reserved = companions | set(filter(None, (weights, cluster, options.study)))
+    selection = select(table, options, named, reserved, model is not None)
+    builder = _Builder(table, model.values() if model else {}, notes=selection.notes)
+    # Studies often number their participants alike.
+    nesting = dict.fromkeys(filter(None, (options.study, cluster)))
+    clusters = None if cluster is None else table.groups(*nesting).codes
+    counted_outcome = formula.response if formula and model and model.family == "poisson" else None
+    for name in selection.names:
+        column = table[name]
+        if column.kind == "constant" and column.low is None and name not in errors:
+            builder.add_constant(column)
+        elif name in errors or name in analysed or not builder.add_recoding(column):
+            own = [use for use in uses if name in use.variables]
+            count = counted_outcome == Name(name)
+            builder.add(declare(name, table, options, own, errors.get(name), count))
+    if formula and formula.survival:
+        builder.keep_times_possible(formula.survival)
+    if clusters is not None:
+        builder.share_within(clusters, model)
+    outside = [name for name in builder.variables if name not in (*analysed, *builder.surrogates)]
+    return Problem(
+        options,
+        model,
+        builder.variables,
+        builder.values or {"": np.zeros(len(table))},
+        tuple(outside),
+        tuple(builder.surrogates),
+        None if weights is None else table.weights(weights),
+        clusters,
+        None if options.study is None else table.groups(options.study),
+        builder.recodings,
+        tuple(builder.methods),
+        tuple(builder.notes),
+    )
+
+
+def _prior_column(key: object) -> str:
+    if not (isinstance(key, tuple) and len(key) == 2):
+        raise OptionError(f"A prior is keyed by (row label, column name), not by {key!r}.")
+    return key[1]
+
+
+@dataclass
+class _Builder:
+    table: Table
+    values: dict[str, FloatArray]
+    variables: dict[str, Variable] = field(default_factory=dict)
+    surrogates: list[str] = field(default_factory=list)
+    recodings: dict[str, tuple[str, FloatArray]] = field(default_factory=dict)
+    methods: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def add(self, declared: Declared) -> None:
+        name = declared.variable.name
+        self.variables[name], self.values[name] = declared.variable, declared.values
+        self.methods += declared.methods
+        if surrogate := declared.surrogate:
+            self.surrogates.append(surrogate.name)
+            self.variables[surrogate.name] = surrogate
+            self.values[surrogate.name] = self.table[name].values
+
+    def add_constant(self, column: Column) -> None:
+        self.values[column.name] = np.full(len(self.table), column.support[0])
+        filled = ", and its gaps were given that value" if column.missing.any() else ""
+        self.notes.append(f"{column.name!r} is constant, so it predicts nothing{filled}.")
+
+    def add_recoding(self, column: Column) -> bool:
+        """If the column only relabels an earlier one, impute the two as one."""
+        for name, first in self.variables.items() if column.discrete else ():
+            if not isinstance(first, Discrete) or first.misreading is not None:
+                continue
+            levels = len(first.support)
+            if levels != len(column.support) or not (column.missing.any() or len(first.rows)):
+                continue
+            both = first.informed & ~column.missing
+            ours = np.searchsorted(column.support, column.values[both])
+            pairs = np.bincount(first.recorded[both].astype(int) * levels + ours, None, levels**2)
+            matches = pairs.reshape(levels, levels) > 0
+            one_to_one = (matches.sum(axis=0) == 1).all() and (matches.sum(axis=1) == 1).all()
+            if not one_to_one or both.sum() - pairs.max() < FEWEST_REPEATS:
+                continue
+            recorded, gaps = first.recorded.copy(), first.unknown & ~column.missing
+            theirs = matches.argmax(axis=0)[np.searchsorted(column.support, column.values[gaps])]
+            recorded[gaps] = theirs
+            self._record(replace(first, recorded=recorded), gaps)
+            self.recodings[column.name] = name, column.support[matches.argmax(axis=1)]
+            self.notes.append(f"{column.name!r} relabels {name!r}; they were imputed as one.")
+            return True
+        return False
+
+    def keep_times_possible(self, survival: Survival) -> None:
+        for name in variables_of(*survival.parts[:-1]):
+            variable = self.variables.get(name)
+            if variable is None or not len(variable.rows):
+                continue
+            if survival.start or survival.stop != Name(name):
+                reason = "only a single column of survival times can be imputed"
+                self.table.require_complete(self.table[name], reason)
+            if isinstance(variable, Continuous):
+                floor = np.fmax(variable.bounds[0], variable.encode(np.zeros(1))[0])
+                self.variables[name] = replace(variable, bounds=(floor, variable.bounds[1]))
+
+    def share_within(self, clusters: IntArray, model: Model | None) -> None:
+        """Give one true value to the rows of a cluster that repeat a single measurement."""
+        start = model.response.start if model else None
+        for name, variable in self.variables.items():
+            if not len(variable.rows) or (model and name in model.response.outcome_variables):
+                continue
+            reading = variable.recorded
+            if isinstance(variable, Discrete) and np.isnan(reading).all():
+                reading = self.table[name].values
+            units = _whole_clusters(reading, clusters)
+            if units is not None:
+                gaps = np.isnan(reading) & ~np.isnan(reading[units])
+                variable = variable.take(units, units)
+                self._record(variable, gaps & ~variable.unknown)
+                self.notes.append(f"{name!r} is the same throughout each cluster, and stays so.")
+            elif start is not None and isinstance(variable, Continuous) and variable.noise:
+                units = _carried_forward(reading, clusters, start.evaluate(self.values))
+                if carried := np.count_nonzero(units != np.arange(len(units))):
+                    self.variables[name] = variable.take(units, units)
+                    rows = counted(carried, "row")
+                    self.notes.append(f"In {rows}, {name!r} repeats the measurement before it.")
+
+    def _record(self, variable: Variable, deduced: np.ndarray) -> None:
+        self.variables[variable.name] = variable
+        values = self.values[variable.name].copy()
+        source = np.arange(len(values)) if variable.units is None else variable.units
+        exact = values[source[deduced]]
+        values[deduced] = np.where(
+            np.isnan(exact), variable.decode(variable.recorded[deduced]), exact
+        )
+        self.values[variable.name] = values
+
+
+def _whole_clusters(reading: FloatArray, clusters: IntArray) -> IntArray | None:
+    """Each row's cluster's first observed row, if no cluster ever shows two different values."""
+    order = np.lexsort((np.isnan(reading), clusters))
+    leaders = order[np.flatnonzero(np.diff(clusters[order], prepend=-1))][clusters]
+    seen = ~np.isnan(reading) & (leaders != np.arange(len(reading)))
+    if (reading[seen] != reading[leaders[seen]]).any():
+        return None
+    # A rare category agrees with itself by chance, so count only repeats of the other values.
+    repeats = np.unique(reading[seen], return_counts=True)[1]
+    return leaders if repeats.sum() - repeats.max(initial=0) >= FEWEST_REPEATS else None
+
+
+def _carried_forward(reading: FloatArray, clusters: IntArray, start: FloatArray) -> IntArray:
+    order = np.lexsort((start, clusters))
+    new = np.append(True, (np.diff(clusters[order]) != 0) | (np.diff(reading[order]) != 0))
+    units = np.empty_like(order)
+    units[order] = order[new][np.cumsum(new) - 1]
+    return units

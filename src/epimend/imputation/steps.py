@@ -1,0 +1,229 @@
+"""One step of the chained loop: redraw one variable's unknown cells given everything else."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from epimend.core.arrays import FloatArray, IntArray, Rows
+from epimend.core.errors import ConvergenceError
+from epimend.imputation.conditionals import Conditional, Task
+from epimend.imputation.outcome import OutcomeModel, outcome_strata
+from epimend.imputation.predictors import Predictor, PredictorMatrix, study_contrasts
+from epimend.imputation.problem import Problem
+from epimend.imputation.variables import Continuous, Discrete, Variable
+from epimend.models.model import compact
+from epimend.stats.predictive import Categorical, Normal, Predictive, Sampled, metropolis
+
+# Metropolis steps are repeated until a typical row has this little chance of not moving.
+CHANCE_OF_STAYING = 0.15
+MOST_METROPOLIS_STEPS = 12
+
+
+@dataclass
+class Workspace:
+    """The completed data of one chain, in each form that its steps read."""
+
+    values: dict[str, FloatArray]  # as the table encodes them
+    working: dict[str, FloatArray]  # standardised, or level codes
+    predictors: PredictorMatrix
+    outcome: OutcomeModel | None = None
+
+
+@dataclass
+class StepState:
+    """What one chain carries from one visit of a step to the next."""
+
+    error: FloatArray | None = None  # error variances by row, or a table of misreading
+    memory: dict[str, Any] = field(default_factory=dict)
+    acceptance: float = 0.0  # summed over visits
+    visits: int = 0
+    metropolis_steps: int = 0
+
+
+@dataclass(frozen=True)
+class Step:
+    """``accepts`` says that the analysis model weighs the draws, rather than the outcome
+    standing among their predictors. ``stratified`` gives each study its own intercept.
+    """
+
+    problem: Problem
+    variable: Variable
+    model_name: str
+    model: Conditional
+    predictors: tuple[Predictor, ...]
+    accepts: bool
+    stratified: bool
+
+    @cached_property
+    def _leading(self) -> np.ndarray:
+        units = self.variable.units
+        n = self.problem.n
+        return np.ones(n, dtype=bool) if units is None else units == np.arange(n)
+
+    @cached_property
+    def fit_rows(self) -> Rows:
+        """Given the outcome, rows with nothing observed add nothing; without it, they do."""
+        return _as_rows(self._leading & (self.accepts | self.variable.informed))
+
+    @cached_property
+    def rows(self) -> Rows:
+        return _as_rows(self.variable.unknown)
+
+    @cached_property
+    def targets(self) -> IntArray:
+        """One row for each true value to be drawn."""
+        return np.flatnonzero(self._leading & self.variable.unknown)
+
+    @cached_property
+    def target_of(self) -> IntArray | None:
+        """For each unknown row, the position of its true value among the targets."""
+        units = self.variable.units
+        return None if units is None else self.targets.searchsorted(units[self.rows])
+
+    @cached_property
+    def _sampling(self) -> tuple[FloatArray | None, IntArray | None]:
+        weights, clusters = self.problem.weights, self.problem.clusters
+        return (
+            None if weights is None else weights[self.fit_rows],
+            None if clusters is None else compact(clusters[self.fit_rows]),
+        )
+
+    def set_error(self, state: StepState, rng: np.random.Generator | None) -> None:
+        """Fix the error model at its estimate, or with ``rng`` at a draw from its posterior."""
+        variable = self.variable
+        if isinstance(variable, Continuous) and variable.noise is not None:
+            state.error = variable.noise.variance(rng)
+        elif (
+            isinstance(variable, Discrete) and variable.misreading and variable.misreading.accuracy
+        ):
+            state.error = variable.misreading.stated(rng)[:, None]
+        state.memory.pop("evidence", None)
+
+    def update(
+        self,
+        space: Workspace,
+        columns: IntArray,
+        prior: FloatArray,
+        state: StepState,
+        rng: np.random.Generator,
+    ) -> FloatArray:
+        """Redraw the variable, and give its new working values in the unknown rows."""
+        variable, name = self.variable, self.variable.name
+        try:
+            predictive = self.model(self._task(space, columns, prior, state), rng)
+        except ConvergenceError as error:
+            raise ConvergenceError(
+                f"Cannot impute {name!r}: {error}. Give it fewer predictors (predictors=) or "
+                "another model (models=)."
+            ) from None
+        predictive = self._with_readings(predictive, space, state, rng)
+        commit = None
+        if self.accepts and space.outcome is not None:
+            density, now, commit = space.outcome.judge(name, self.rows, space.values)
+            draws = self._weighed(predictive, density, now, space, state, rng)
+        else:
+            draws = predictive.sample(rng)
+        draws = draws if self.target_of is None else draws[self.target_of]
+        decoded = variable.decode(draws)
+        if commit is not None:
+            commit(decoded)
+        space.working[name][self.rows], space.values[name][self.rows] = draws, decoded
+        space.predictors.refresh(space.values, [name])
+        return draws
+
+    def _task(
+        self, space: Workspace, columns: IntArray, prior: FloatArray, state: StepState
+    ) -> Task:
+        Z = space.predictors.Z.take(columns, axis=0)
+        studies = self.problem.studies
+        if self.stratified and studies is not None:
+            measuring = np.bincount(studies.codes, self.variable.informed) > 0
+            Z = np.concatenate([Z, study_contrasts(studies.codes, measuring)])
+            prior = np.pad(prior, (0, len(Z) - len(prior)))
+            prior[len(columns) :, len(columns) :] = 0.1 * (np.eye(len(Z) - len(columns)) + 1)
+        fit_rows = self.fit_rows
+        X = Z if isinstance(fit_rows, slice) else Z.take(fit_rows, axis=1)
+        X_new = Z if len(self.targets) == Z.shape[1] else Z.take(self.targets, axis=1)
+        y = space.working[self.variable.name][fit_rows]
+        if len(y) < 2 * len(X):  # more parameters than the rows can bear
+            prior = prior + np.diag(np.append(0.0, np.full(len(X) - 1, len(X) / 2)))
+        return Task(self.variable, y, X.T, X_new.T, prior, *self._sampling, state.memory)
+
+    def _with_readings(
+        self, predictive: Predictive, space: Workspace, state: StepState, rng: np.random.Generator
+    ) -> Predictive:
+        """Add what the cell's own imperfect reading, and its bounds, say."""
+        variable, targets = self.variable, self.targets
+        if isinstance(predictive, Categorical) and isinstance(variable, Discrete):
+            misreading, table, strata = variable.misreading, state.error, None
+            if misreading is None:
+                return predictive
+            if table is None:
+                if variable.name not in _outcome_variables(self.problem):
+                    strata = outcome_strata(self.problem, space.values)
+                true = space.working[variable.name].astype(np.intp)
+                table = misreading.learnt(true, strata, self._leading.astype(float), rng)
+            reading = misreading.log_likelihood(table, targets, strata)
+            return Categorical(predictive.log_probabilities + reading)
+        if not (isinstance(predictive, Normal) and isinstance(variable, Continuous)):
+            return predictive
+        predictive = replace(predictive, bounds=variable.bounds_of(targets))
+        if state.error is None:
+            return predictive
+        if "evidence" not in state.memory:
+            state.memory["evidence"] = variable.evidence(state.error, targets)
+        recorded, precision = state.memory["evidence"]
+        if variable.censoring is not None:  # such a reading is itself unknown, so draw it
+            hidden = np.flatnonzero(variable.censored[targets] & (state.error[targets] > 0))
+            rows = targets[hidden]
+            bounds = (variable.censoring[0][rows], variable.censoring[1][rows])
+            reading = Normal(space.working[variable.name][rows], np.sqrt(state.error[rows]), bounds)
+            recorded[hidden], precision[hidden] = reading.sample(rng), 1 / state.error[rows]
+        return predictive.given(recorded, precision)
+
+    def _weighed(
+        self,
+        predictive: Predictive,
+        density: Any,
+        now: FloatArray,
+        space: Workspace,
+        state: StepState,
+        rng: np.random.Generator,
+    ) -> FloatArray:
+        """Draw from the predictive distribution times the likelihood of each row's outcome."""
+        variable, target_of = self.variable, self.target_of
+
+        def by_target(by_row: FloatArray) -> FloatArray:
+            return by_row if target_of is None else np.bincount(target_of, by_row)
+
+        def log_likelihood(working: FloatArray) -> FloatArray:
+            by_row = working if target_of is None else working[target_of]
+            return by_target(density(variable.decode(by_row)))
+
+        if isinstance(predictive, Categorical):
+            prior = predictive.log_probabilities
+            each = [log_likelihood(np.full(prior.shape[1], level)) for level in range(len(prior))]
+            return Categorical(prior + np.array(each)).sample(rng).astype(np.float64)
+        assert isinstance(predictive, Normal | Sampled)
+        staying = 1 - state.acceptance / state.visits if state.visits else 0.5
+        needed = np.log(CHANCE_OF_STAYING) / np.log(np.clip(staying, 1e-3, 0.999))
+        steps = min(int(np.ceil(needed)), MOST_METROPOLIS_STEPS)
+        current = space.working[variable.name][self.targets]
+        draws, acceptance = metropolis(
+            predictive, log_likelihood, current, by_target(now), steps, rng
+        )
+        state.acceptance += acceptance
+        state.visits += 1
+        state.metropolis_steps += steps
+        return draws
+
+
+def _as_rows(chosen: np.ndarray) -> Rows:
+    """A slice where possible, which spares a copy."""
+    return slice(None) if chosen.all() else np.flatnonzero(chosen)
+
+
+def _outcome_variables(problem: Problem) -> tuple[str, ...]:
+    return problem.model.response.outcome_variables if problem.model else ()

@@ -1,0 +1,203 @@
+"""Estimated coefficients with their covariance, from one data set or pooled over several."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from epimend.core.arrays import FloatArray
+from epimend.core.errors import DataError, OptionError, listing, suggestion
+from epimend.models.components import VarianceComponents
+from epimend.models.result import Result, Summary, wald_table
+from epimend.stats import rubin
+from epimend.stats.rubin import Combined, JointTest
+
+if TYPE_CHECKING:
+    from epimend.models.model import Model
+
+_NO_COVARIANCES = (
+    "Combining terms needs their covariances, but only variances were pooled. "
+    "Pool covariance matrices instead."
+)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Fit(Result):
+    terms: tuple[str, ...]
+    coef: FloatArray  # (p,)
+    cov: FloatArray  # (p, p)
+    df: FloatArray  # (p,) of the intervals; infinite for normal ones
+    df_complete: FloatArray  # (p,) what the sample size allows, for Barnard and Rubin's rule
+    about: Summary
+    model: "Model | None" = field(default=None, kw_only=True)
+    components: VarianceComponents | None = field(default=None, kw_only=True)
+
+    @property
+    def se(self) -> FloatArray:
+        return np.sqrt(self.cov.diagonal())
+
+    def _table(self, level: float) -> pd.DataFrame:
+        extra = {"df": self.df} if np.isfinite(self.df).any() else None
+        return wald_table(self.terms, self.coef, self.se, self.df, level, extra)
+
+    def summary(self) -> Summary:
+        if self.components is None:
+            return self.about
+        return replace(self.about, tables={"Variance components": self.variance_components()})
+
+    def variance_components(self) -> pd.DataFrame:
+        """The variance, SD and correlations of each random effect, and of the residuals."""
+        if self.components is None:
+            raise OptionError("This model has no random effects. Add some, as in (1 | study).")
+        return self.components.table()
+
+    def contrast(self, weights: Mapping[str, Any]) -> "Fit":
+        """A weighted sum of coefficients, ``{"a": 1, "b": -1}``, or several of them by name."""
+        several = all(isinstance(value, Mapping) for value in weights.values())
+        named = weights if several else {_spell(weights): weights}
+        matrix = np.zeros((len(named), len(self.terms)))
+        for row, each in zip(matrix, named.values(), strict=True):
+            for term, weight in each.items():
+                row[self._position(term)] = weight
+        return self.combined(matrix, tuple(named))
+
+    def combined(self, matrix: FloatArray, names: tuple[str, ...]) -> "Fit":
+        """The fit of ``matrix @ coef``."""
+
+        def fewest(df: FloatArray) -> FloatArray:
+            return np.where(matrix != 0, df, np.inf).min(axis=1)
+
+        used = (matrix != 0).astype(float)
+        unknown = used @ np.isnan(self.cov) @ used.T > 0
+        if unknown.diagonal().any():
+            raise DataError(_NO_COVARIANCES)
+        cov = np.where(unknown, np.nan, matrix @ np.nan_to_num(self.cov) @ matrix.T)
+        df, df_complete = fewest(self.df), fewest(self.df_complete)
+        return Fit(names, matrix @ self.coef, cov, df, df_complete, self.about)
+
+    def test(self, *terms: str | Sequence[str]) -> JointTest:
+        """Test that all these coefficients are zero; ``"sex"`` stands for all its levels."""
+        names = [name for term in terms for name in ([term] if isinstance(term, str) else term)]
+        if not names:
+            raise OptionError("Name the terms to test, as in test('age', 'sex').")
+        chosen = sorted({position for name in names for position in self._positions(name)})
+        matrix = np.eye(len(self.terms))[chosen]
+        part = self.combined(matrix, tuple(self.terms[k] for k in chosen))
+        if np.isnan(part.cov).any():
+            raise DataError(_NO_COVARIANCES)
+        return part._test_all()
+
+    def _test_all(self) -> JointTest:
+        return rubin.wald_test(self.coef, self.cov, self.df.min())
+
+    def _position(self, term: str) -> int:
+        if term not in self.terms:
+            raise OptionError(f"There is no term {term!r}. {suggestion(term, self.terms)}")
+        return self.terms.index(term)
+
+    def _positions(self, name: str) -> Sequence[int]:
+        for block in self.model.design.blocks if self.model else ():
+            if name in (block.name, ":".join(map(str, block.term))):
+                return [self._position(label) for label in block.labels]
+        levels = [k for k, term in enumerate(self.terms) if term.startswith(f"{name}[")]
+        return [k for k in levels if "]:" not in self.terms[k]] or [self._position(name)]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class PooledFit(Fit):
+    """Fits to m completed data sets, combined by Rubin's rules."""
+
+    fits: tuple[Fit, ...]
+    rules: Combined
+
+    @classmethod
+    def of(cls, fits: Sequence[Fit]) -> "PooledFit":
+        """The fits must have the same terms in the same order."""
+        require_several(len(fits))
+        first = fits[0]
+        coefs, covs = _stacked(fits)
+        variances = covs.diagonal(axis1=1, axis2=2)
+        invalid = ~(np.isfinite(coefs) & np.isfinite(variances) & (variances >= 0))
+        if invalid.any():
+            imputation, term = np.argwhere(invalid)[0]
+            raise DataError(
+                f"Imputation {imputation + 1} has no valid estimate and variance for "
+                f"{first.terms[term]!r}. Refit it; leaving it out would bias the result."
+            )
+        df_complete = np.mean([fit.df_complete for fit in fits], axis=0)
+        rules = rubin.rubin(coefs, variances, df_complete)
+        cov = rubin.total_covariance(coefs, covs)
+        each = [fit.components for fit in fits if fit.components is not None]
+        components = VarianceComponents.pooled(each) if each else None
+        return cls(
+            first.terms, rules.estimate, cov, rules.df, df_complete, first.about, tuple(fits),
+            rules, model=first.model, components=components,
+        )  # fmt: skip
+
+    @property
+    def m(self) -> int:
+        return len(self.fits)
+
+    @property
+    def fmi(self) -> FloatArray:
+        return self.rules.fmi
+
+    def _table(self, level: float) -> pd.DataFrame:
+        extra = {"df": self.df, "fmi": self.fmi, "mc_error": self.rules.mc_error}
+        return wald_table(self.terms, self.coef, self.se, self.df, level, extra)
+
+    def summary(self) -> Summary:
+        return super().summary().adding([f"Pooled over {self.m} imputations by Rubin's rules."])
+
+    def combined(self, matrix: FloatArray, names: tuple[str, ...]) -> "PooledFit":
+        pooled = PooledFit.of([fit.combined(matrix, names) for fit in self.fits])
+        return replace(pooled, about=self.about)
+
+    def mc_errors(self, level: float = 0.95) -> pd.DataFrame:
+        """How far each number in the table would move under another seed, by the jackknife."""
+        if self.m < 3:
+            raise DataError("Monte Carlo errors of a whole table need at least 3 imputations.")
+        coefs, covs = _stacked(self.fits)
+        variances = covs.diagonal(axis1=1, axis2=2)
+        errors = rubin.jackknife_errors(coefs, variances, self.df_complete, level)
+        return pd.DataFrame(errors, index=pd.Index(self.terms, name="term"))
+
+    def _test_all(self) -> JointTest:
+        return rubin.d1_test(*_stacked(self.fits), self.df_complete.min())
+
+
+def require_several(m: int) -> None:
+    if m < 2:
+        raise DataError(
+            f"Pooling needs at least two imputations to measure their spread, not {m}. "
+            "Ask for m=20, say."
+        )
+
+
+def aligned(fits: Sequence[Fit]) -> list[Fit]:
+    """The fits with their terms in the first one's order."""
+    every = list(dict.fromkeys(term for fit in fits for term in fit.terms))
+    result = []
+    for number, fit in enumerate(fits, start=1):
+        if absent := [term for term in every if term not in fit.terms]:
+            raise DataError(
+                f"Fit {number} has no term {listing(absent)}, which other fits have. Fix the "
+                "categories and reference levels once, before fitting."
+            )
+        order = np.eye(len(every))[[fit.terms.index(term) for term in every]]
+        result.append(fit if list(fit.terms) == every else fit.combined(order, tuple(every)))
+    return result
+
+
+def _stacked(fits: Sequence[Fit]) -> tuple[FloatArray, FloatArray]:
+    return np.array([fit.coef for fit in fits]), np.array([fit.cov for fit in fits])
+
+
+def _spell(weights: Mapping[str, float]) -> str:
+    parts = [
+        f"{'-' if weight < 0 else '+'} {'' if abs(weight) == 1 else f'{abs(weight):g} '}{term}"
+        for term, weight in weights.items()
+    ]
+    return " ".join(parts).removeprefix("+ ")

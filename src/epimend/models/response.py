@@ -1,0 +1,177 @@
+"""The left side of a model, with its offsets, strata and weights: checked, as a likelihood."""
+
+import numpy as np
+
+from epimend.core.arrays import FloatArray, IntArray, Rows
+from epimend.core.errors import DataError, OptionError, listing, require_choice
+from epimend.data.column import Column
+from epimend.data.expression import Call, Expression, Literal, Name, Values
+from epimend.data.factors import Categorical, build_factor, distinct_values
+from epimend.data.formula import Formula, variables_of
+from epimend.data.table import Table
+from epimend.stats.glm import Binomial, Gaussian, Poisson
+from epimend.stats.likelihood import Outcome
+from epimend.stats.risk_sets import SAME_TIME, RiskSets, risk_sets
+
+GLMS = {"gaussian": Gaussian, "binomial": Binomial, "poisson": Poisson}
+SURVIVAL_FAMILIES = ("cox",)
+TITLES = {
+    "gaussian": "Linear regression",
+    "binomial": "Logistic regression",
+    "poisson": "Poisson regression",
+    "cox": "Cox regression",
+}
+RATIOS = {"binomial": "Odds ratio", "poisson": "Rate ratio", "cox": "Hazard ratio"}
+
+
+class Response:
+    def __init__(
+        self,
+        formula: Formula,
+        table: Table,
+        family: str | None = None,
+        weights: str | None = None,
+        ties: str = "efron",
+    ) -> None:
+        require_choice("ties", ties, ("efron", "breslow"))
+        self.efron = ties == "efron"
+        self.weights = None if weights is None else table.weights(weights)
+        self.variables = variables_of(*formula.outcome, *formula.offsets, *formula.strata)
+        self.outcome_variables = variables_of(*formula.outcome)
+        self.notes: list[str] = []
+        for offset in formula.offsets:
+            table.evaluate(offset)
+        self.offsets = [table.bind(offset) for offset in formula.offsets]
+        self.strata = [_stratifier(expression, table) for expression in formula.strata]
+        self.family = _family(formula, table, family)
+        self.start: Expression | None = None
+        self.stop: Expression | None = None
+        outcome = formula.outcome[-1]
+        if formula.survival:
+            start, stop = formula.survival.start, formula.survival.stop
+            _check_times(table, start, stop)
+            self.start, self.stop = start and table.bind(start), table.bind(stop)
+        if formula.survival or self.family == "binomial":
+            self.y = self._indicator(outcome, table, bool(formula.survival))
+        else:
+            _check_numbers(table, outcome, self.family)
+            self.y = table.bind(outcome)
+
+    @property
+    def is_survival(self) -> bool:
+        return self.stop is not None
+
+    def offset(self, values: Values) -> FloatArray | None:
+        if not self.offsets:
+            return None
+        return np.sum([offset.evaluate(values) for offset in self.offsets], axis=0)
+
+    def risk_sets(
+        self, values: Values, weights: FloatArray | None, groups: IntArray | None = None
+    ) -> RiskSets:
+        """``groups`` stratifies further."""
+        assert self.stop is not None
+        for factor in self.strata:
+            codes = factor.codes(values)
+            if groups is not None:
+                codes = np.unique(groups * len(factor.levels) + codes, return_inverse=True)[1]
+            groups = codes
+        start = self.start and self.start.evaluate(values)
+        return risk_sets(
+            self.stop.evaluate(values), self.y.evaluate(values), start, groups, weights
+        )
+
+    def likelihood(
+        self, values: Values, weights: FloatArray | None, groups: IntArray | None = None
+    ) -> Outcome:
+        if not self.is_survival:
+            return GLMS[self.family](self.y.evaluate(values), weights, self.offset(values))
+        from epimend.stats.cox import Cox  # numba is slow to load
+
+        sets = self.risk_sets(values, weights, groups)
+        return Cox(sets, weights, self.offset(values), self.efron)
+
+    def likelihood_of(self, values: Values, rows: Rows) -> Outcome:
+        """The likelihood of some rows of the table."""
+        part = {name: values[name][rows] for name in self.variables}
+        return self.likelihood(part, None if self.weights is None else self.weights[rows])
+
+    def _indicator(self, outcome: Expression, table: Table, survival: bool) -> Expression:
+        """An expression that is 1 for an event or case, and otherwise 0."""
+        if isinstance(outcome, Name) and table[outcome.name].storage == "labels":
+            column = table[outcome.name]
+        else:
+            column = Column(outcome.label, "", table.evaluate(outcome))
+        levels = [column.label(value) for value in column.support]
+        if column.storage != "labels" and set(levels) <= {"0", "1"}:
+            if levels != ["0", "1"] and not (survival and levels == ["1"]):
+                problem = "events" if "1" not in levels else "rows without the event"
+                raise DataError(f"There are no {problem} in {outcome}. Check how it is coded.")
+            return table.bind(outcome)
+        if len(levels) != 2 or (survival and column.affirmative is None):
+            example = f'"{levels[-1]}"' if column.storage == "labels" else "".join(levels[-1:])
+            raise DataError(
+                f"{outcome} takes the values {listing(levels)}, not just 0 and 1. Say which one "
+                f"is the event, as in {outcome} == {example}."
+            )
+        event = 1 if column.affirmative is None else column.affirmative
+        self.notes.append(f"The event is {outcome.label} = {levels[event]}.")
+        argument = outcome if isinstance(outcome, Name) else table.bind(outcome)
+        return Call("==", (argument, Literal(float(column.support[event]))))
+
+
+def _family(formula: Formula, table: Table, family: str | None) -> str:
+    if family is not None:
+        require_choice("family", family, (*GLMS, *SURVIVAL_FAMILIES))
+        if (family in SURVIVAL_FAMILIES) != bool(formula.survival):
+            need = "needs" if family in SURVIVAL_FAMILIES else "cannot take"
+            raise OptionError(f"family={family!r} {need} an outcome of the form Surv(time, event).")
+        return family
+    if formula.response is None:
+        return "cox"
+    if isinstance(formula.response, Name):
+        column = table[formula.response.name]
+        return "binomial" if column.kind == "binary" or column.storage == "labels" else "gaussian"
+    values = table.evaluate(formula.response)
+    return "binomial" if len(np.unique(values[~np.isnan(values)])) <= 2 else "gaussian"
+
+
+def _stratifier(expression: Expression, table: Table) -> Categorical:
+    if not expression.calls("cut", "tertiles", "quantiles", "C", "factor"):
+        return distinct_values(table, expression)
+    factor = build_factor(expression, table)
+    assert isinstance(factor, Categorical)
+    return factor
+
+
+def _check_times(table: Table, start: Expression | None, stop: Expression) -> None:
+    exits = table.evaluate(stop)
+    if start is None:
+        if isinstance(stop, Name) and table[stop.name].storage == "date":
+            raise DataError(
+                f"{stop} holds dates, but a survival time is a length. Subtract the date of "
+                f"entry, as in Surv({stop} - entry, event)."
+            )
+        if (exits < 0).any():
+            raise DataError(
+                f"The survival time {stop} is negative in {table.name_rows(exits < 0)}. "
+                "Correct or remove them."
+            )
+        return
+    backwards = exits - table.evaluate(start) <= SAME_TIME * np.nanmean(np.abs(exits))
+    if backwards.any():
+        raise DataError(
+            f"{stop} does not come after {start} in {table.name_rows(backwards)}. "
+            "Correct or remove them."
+        )
+
+
+def _check_numbers(table: Table, outcome: Expression, family: str) -> None:
+    y = table.evaluate(outcome)
+    if family == "poisson" and (wrong := (y < 0) | (np.abs(y - np.rint(y)) > 1e-8)).any():
+        raise DataError(
+            f"A Poisson outcome is a count, but {outcome} is negative or fractional in "
+            f"{table.name_rows(wrong)}. For rates, model the count and add offset(log(time))."
+        )
+    if np.nanmin(y) == np.nanmax(y):
+        raise DataError(f"The outcome {outcome} is the same in every row. Check how it is coded.")

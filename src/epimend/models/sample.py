@@ -1,0 +1,145 @@
+"""A model's arrays for one completed data set, and the checks that make their fit valid."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from epimend.core.arrays import BoolArray, FloatArray, IntArray, Rows
+from epimend.core.errors import ConvergenceError, DataError, counted, listing
+from epimend.data.design import DesignMatrix
+from epimend.data.expression import Values
+from epimend.data.factors import Categorical
+from epimend.models.fit import Fit
+from epimend.models.model import Model, compact
+from epimend.stats.likelihood import Outcome
+from epimend.stats.regression import Regression, regress
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A model's arrays for one set of rows and one completed version of the data."""
+
+    model: Model
+    rows: Rows
+    matrix: DesignMatrix
+    likelihood: Outcome
+    clusters: IntArray | None
+
+    @classmethod
+    def of(cls, model: Model, values: Values, rows: IntArray) -> Self:
+        """Those ``rows`` that have weight, in the order given; their values must be complete."""
+        rows = rows[model.counted_rows()[rows]]
+        if not len(rows):
+            raise DataError("No row has a value for every variable in the formula. Impute first.")
+        everything = len(rows) == len(model.table) and (np.diff(rows) > 0).all()
+        chosen = slice(None) if everything else rows
+        part = {name: values[name][chosen] for name in model.design.variables}
+        clusters = None if model.clusters is None else compact(model.clusters.codes[rows])
+        matrix = DesignMatrix(model.design, part, len(rows))
+        return cls(model, chosen, matrix, model.response.likelihood_of(values, chosen), clusters)
+
+    def updated(self, values: Values, changed: Collection[str]) -> Self:
+        """The same rows with new values; only what depends on ``changed`` is rebuilt."""
+        model, likelihood = self.model, self.likelihood
+        blocks = model.design.involving(changed)
+        part = {name: values[name][self.rows] for block in blocks for name in block.variables}
+        if not set(changed).isdisjoint(model.response.variables):
+            likelihood = model.response.likelihood_of(values, self.rows)
+        return replace(self, matrix=self.matrix.refreshed(part, blocks), likelihood=likelihood)
+
+    def fit(self, start: Any = None) -> tuple[Fit, Any]:
+        """The fit in the user's units, and a warm start for similar data."""
+        model, unscale = self.model, self.matrix.unscale
+        firth = model.specification.penalty == "firth"
+        found = regress(
+            self.likelihood, self.matrix.X, start=start, firth=firth, robust=model.robust,
+            clusters=self.clusters,
+        )  # fmt: skip
+        self.require_estimable(found.relations)
+        self._require_finite(found)
+        df = found.residual_df if model.family == "gaussian" else np.inf
+        df_complete, clusters = max(found.residual_df, 1), None
+        if self.clusters is not None:
+            clusters = int(self.clusters.max()) + 1
+            if clusters < 2:
+                raise DataError(
+                    f"{model.specification.cluster!r} has one cluster; remove cluster=."
+                )
+            df = df_complete = min(df, clusters - 1)
+        fit = Fit(
+            terms=tuple(model.design.names),
+            coef=unscale @ found.coef,
+            cov=unscale @ found.cov @ unscale.T,
+            df=np.full(len(unscale), float(df)),
+            df_complete=np.full(len(unscale), float(df_complete)),
+            about=model.describe(len(self.matrix.X), self.events, clusters),
+            model=model,
+        )
+        return fit, found.coef
+
+    @property
+    def events(self) -> float:
+        y = getattr(self.likelihood, "y", None)
+        return self.likelihood.effective_size if y is None else float(y.sum())
+
+    def involved(self, relations: FloatArray) -> BoolArray:
+        """The coefficients that linear relations among the columns leave without an estimate."""
+        involved = (np.abs(relations) > 1e-6).any(axis=1)
+        if self.model.design.intercept and relations.size:
+            weights = self.matrix.unscale[0]
+            involved[0] = (np.abs(weights @ relations) > 1e-6 * np.abs(weights).max()).any()
+        return involved
+
+    def require_estimable(self, relations: FloatArray) -> None:
+        design, X = self.model.design, self.matrix.X
+        if self.likelihood.effective_size == 0:
+            raise DataError("There are no events, or nothing but events, in the rows analysed.")
+        if len(X) <= X.shape[1]:
+            raise DataError(
+                f"The model has {counted(X.shape[1], 'coefficient')} but only "
+                f"{counted(len(X), 'row')}. Use fewer terms."
+            )
+        single = [
+            factor.name
+            for block in design.blocks
+            for factor in block.factors
+            if isinstance(factor, Categorical) and len(factor.levels) < 2
+        ]
+        if not relations.size and not single:
+            return
+        names = np.array(design.names)[design.intercept :]
+        involved = self.involved(relations)[design.intercept :]
+        constant = involved & (np.ptp(X, axis=0)[design.intercept :] < 1e-6)
+        if single or constant.any():
+            raise DataError(
+                f"{listing([*single, *names[constant]])} does not vary in the rows analysed, so it "
+                "has no effect to estimate. Remove it from the formula, or merge empty categories."
+            )
+        raise DataError(
+            f"The terms {listing(names[involved], 12)} are collinear"
+            f"{' (within strata or risk sets)' if self.model.family == 'cox' else ''}, so their "
+            "effects cannot be told apart. Remove one; for centres inside studies, write "
+            "within(centre, study)."
+        )
+
+    def separation(self, diverged: BoolArray) -> DataError:
+        names = self.model.design.names
+        terms = [name for name, bad in zip(names, diverged, strict=False) if bad]
+        return DataError(
+            f"The estimate for {listing(terms[terms[:1] == ['Intercept'] :] or terms)} is "
+            "infinite: it separates the rows with the event from those without. Merge sparse "
+            "categories, or ask for a penalised fit with penalty='firth' (--penalty firth)."
+        )
+
+    def _require_finite(self, found: Regression) -> None:
+        design = self.model.design
+        if found.diverged.any():
+            raise self.separation(found.diverged)
+        if not found.converged:
+            worst = design.names[int(np.abs(found.coef[: len(design.names)]).argmax())]
+            raise ConvergenceError(
+                f"The fit did not converge; {worst!r} has the most extreme estimate. Check it for "
+                "outliers, or ask for a penalised fit with penalty='firth' (--penalty firth)."
+            )

@@ -1,0 +1,96 @@
+"""Tables as a reader sees them: rows of text, shared by the terminal and by HTML."""
+
+import math
+import unicodedata
+from dataclasses import dataclass
+
+import pandas as pd
+
+from epimend.models.result import Result, exponentiated
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Plain text throughout; the first column names the rows."""
+
+    header: list[str]
+    rows: list[list[str]]
+
+
+def number(value: object) -> str:
+    """Three significant digits, without exponents for everyday sizes."""
+    if not isinstance(value, float):
+        return printable(value)
+    if math.isnan(value):
+        return ""
+    if 1000 <= abs(value) < 1e7:
+        return f"{value:,.0f}"
+    return f"{value:#.3g}".rstrip(".") if value else "0"
+
+
+def printable(label: object) -> str:
+    """A user's text without the control characters that could steer a terminal."""
+    text = " ".join(map(str, label)) if isinstance(label, tuple) else str(label)
+    return "".join(" " if unicodedata.category(c) == "Cc" else c for c in text)
+
+
+def estimates(result: Result) -> Cells:
+    """A result's main table, in ratios where it has them."""
+    ratio = result.summary().ratio
+    table = result.table(exponentiate=ratio is not None)
+    points, ranges = _with_intervals(table)
+    columns = {ratio or "Estimate": points, "95% interval": ranges}
+    if "p_value" in table:
+        columns["p"] = [_p_value(p) for p in table["p_value"]]
+    if "fmi" in table:
+        columns["Missing info"] = [_percent(x) for x in table["fmi"]]
+    if "tau2" in table:
+        columns["τ²"] = [number(x) for x in table["tau2"]]
+    if "i2" in table:
+        columns["I²"] = [_percent(x) for x in table["i2"]]
+    if "pi_low" in table and table["pi_low"].notna().any():
+        columns["Prediction"] = _with_intervals(table, "pi")[1]
+    return _cells(table, columns)
+
+
+def comparison(table: pd.DataFrame, ratio: str | None) -> Cells:
+    """Analyses side by side, from a table with (analysis, statistic) columns."""
+    table = exponentiated(table) if ratio else table
+    columns = {}
+    for analysis in table.columns.unique(0):
+        pairs = zip(*_with_intervals(table[analysis]), strict=True)
+        texts = [f"{point} ({interval})" if interval else point for point, interval in pairs]
+        columns[analysis[:1].upper() + analysis[1:]] = texts
+    return _cells(table, columns)
+
+
+def plain(table: pd.DataFrame) -> Cells:
+    return _cells(table, {printable(name): list(map(number, table[name])) for name in table})
+
+
+def _cells(table: pd.DataFrame, columns: dict[str, list[str]]) -> Cells:
+    corner = printable(tuple(name for name in table.index.names if name)).capitalize()
+    rows = zip(map(printable, table.index), *columns.values(), strict=True)
+    return Cells([corner, *columns], [list(row) for row in rows])
+
+
+def _beside(estimate: float, low: float, high: float) -> list[str]:
+    """The three with equal decimals, enough to show the interval's width."""
+    values, width = (estimate, low, high), high - low
+    if not 1e-5 < width < 1e3 or 0 < low < width / 100:
+        return list(map(number, values))
+    decimals = max(1 - math.floor(math.log10(width)), 2 if width < 10 else 1)
+    return [f"{value:.{decimals}f}" for value in values]
+
+
+def _with_intervals(table: pd.DataFrame, kind: str = "ci") -> tuple[list[str], list[str]]:
+    rows = [_beside(*row) for row in table[["estimate", f"{kind}_low", f"{kind}_high"]].to_numpy()]
+    return [row[0] for row in rows], [f"{low} to {high}" if low else "" for _, low, high in rows]
+
+
+def _p_value(p: float) -> str:
+    return "" if math.isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def _percent(share: float) -> str:
+    return "" if math.isnan(share) else f"{share:.0%}"

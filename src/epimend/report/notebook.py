@@ -1,0 +1,30 @@
+"""Results as HTML fragments."""
+
+from html import escape
+
+from epimend.models.result import Result
+from epimend.report import cells
+
+
+def as_html(result: Result) -> str:
+    summary = result.summary()
+    tables = [table_html(cells.estimates(result), summary.title)]
+    tables += [table_html(cells.plain(table), title) for title, table in summary.tables.items()]
+    lines = [*summary.methods, *(f"Note: {note}" for note in summary.notes)]
+    text = "<br>".join(map(escape, lines))
+    # The classes keep notebooks from reading a name such as $x$ as mathematics.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(tables)}<p>{text}</p></div>'
+
+
+def table_html(content: cells.Cells, caption: str) -> str:
+    header = "".join(f'<th scope="col">{escape(text)}</th>' for text in content.header)
+    rows = "".join(
+        f'<tr><th scope="row">{escape(name)}</th>'
+        + "".join(f"<td>{escape(text)}</td>" for text in texts)
+        + "</tr>"
+        for name, *texts in content.rows
+    )
+    return (
+        f"<table><caption>{escape(caption)}</caption><thead><tr>{header}</tr></thead>"
+        f"<tbody>{rows}</tbody></table>"
+    )

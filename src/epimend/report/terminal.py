@@ -1,0 +1,53 @@
+"""Results as text, and progress bars."""
+
+import io
+import shutil
+import sys
+import textwrap
+from collections.abc import Iterable
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from epimend.models.result import Result
+from epimend.report import cells
+
+
+def as_text(result: Result) -> str:
+    summary = result.summary()
+    parts = [cells.printable(summary.title), table_text(cells.estimates(result))]
+    for caption, table in summary.tables.items():
+        parts += [cells.printable(caption), table_text(cells.plain(table))]
+    lines = [*summary.methods, *(f"Note: {note}" for note in summary.notes)]
+    return "\n\n".join([*parts, paragraphs(lines)]).rstrip()
+
+
+def paragraphs(lines: Iterable[str]) -> str:
+    width = min(shutil.get_terminal_size((100, 24)).columns, 100)
+    wrapper = textwrap.TextWrapper(width, subsequent_indent="  ", break_on_hyphens=False)
+    return "\n".join(wrapper.fill(cells.printable(line)) for line in lines)
+
+
+def table_text(content: cells.Cells) -> str:
+    """Never narrowed to the terminal: a cut number would be a wrong one."""
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for position, heading in enumerate(content.header):
+        table.add_column(Text(heading), justify="right" if position else "left")
+    for row in content.rows:
+        table.add_row(*map(Text, row))
+    output = io.StringIO()
+    Console(file=output, width=10_000, color_system=None, force_jupyter=False).print(table)
+    return "\n".join(line.rstrip() for line in output.getvalue().splitlines())
+
+
+def progress_bar(items: Iterable[Any], total: int, label: str) -> Iterable[Any]:
+    """A bar on standard error, if that is a terminal; it disappears when done."""
+    if not sys.stderr.isatty():
+        return items
+    from rich.markup import escape
+    from rich.progress import track
+
+    return track(items, escape(label), total=total, console=Console(stderr=True), transient=True)

@@ -1,0 +1,121 @@
+"""Regressions of a category: multinomial and proportional odds. Codes run from zero."""
+
+import numpy as np
+
+from epimend.core.arrays import FloatArray, IntArray
+from epimend.stats.likelihood import Likelihood
+from epimend.stats.linalg import gram
+from epimend.stats.newton import Derivatives
+
+
+class CategoryModel(Likelihood):
+    def __init__(self, codes: IntArray, levels: int, weights: FloatArray | None = None) -> None:
+        self.codes, self.levels, self.weights = codes, levels, weights
+        self.counts = np.bincount(codes, weights, levels) + 0.5
+        self.effective_size = float(self.counts.min())
+
+    def log_probabilities(self, X: FloatArray, coef: FloatArray) -> FloatArray:
+        """(levels, n), each row up to a constant."""
+        raise NotImplementedError
+
+
+class Multinomial(CategoryModel):
+    """One set of coefficients for each level but the first, one after another."""
+
+    def initial(self, X: FloatArray) -> FloatArray:
+        start = np.zeros((self.levels - 1, X.shape[1]))
+        start[:, 0] = np.log(self.counts[1:] / self.counts[0])
+        return start.ravel()
+
+    def penalty(self, prior: FloatArray) -> FloatArray:
+        # The same prior on every pair of levels, so that the choice of reference is immaterial.
+        return np.kron(2 * (np.eye(self.levels - 1) - 1 / self.levels), prior)
+
+    def log_probabilities(self, X: FloatArray, coef: FloatArray) -> FloatArray:
+        eta = np.zeros((self.levels, len(X)))
+        np.matmul(coef.reshape(self.levels - 1, -1), X.T, out=eta[1:])
+        return eta - eta.max(axis=0)
+
+    def _fitted(self, X: FloatArray, coef: FloatArray) -> tuple[float, FloatArray, FloatArray]:
+        eta = self.log_probabilities(X, coef)
+        odds = np.exp(eta)
+        total = odds.sum(axis=0)
+        loglik = self.weighted(eta[self.codes, np.arange(len(X))] - np.log(total)).sum()
+        fitted = odds[1:] / total
+        observed = self.codes == np.arange(1, self.levels)[:, None]
+        return loglik, fitted, self.weighted(observed - fitted)
+
+    def derivatives(self, X: FloatArray, coef: FloatArray) -> Derivatives:
+        loglik, fitted, residuals = self._fitted(X, coef)
+        k, p = fitted.shape[0], X.shape[1]
+        information = np.empty((k, p, k, p))
+        for a in range(k):
+            information[a, :, a] = gram(X, self.weighted(fitted[a] * (1 - fitted[a])))
+            for b in range(a):
+                block = -gram(X, self.weighted(fitted[a] * fitted[b]))
+                information[a, :, b] = information[b, :, a] = block
+        return Derivatives(loglik, (residuals @ X).ravel(), information.reshape(k * p, k * p))
+
+    def scores(self, X: FloatArray, coef: FloatArray) -> FloatArray:
+        return (self._fitted(X, coef)[2].T[:, :, None] * X[:, None]).reshape(len(X), -1)
+
+
+class Ordinal(CategoryModel):
+    """P(code <= l) = expit(threshold_l - X coef). The first threshold is 0; the rest follow coef."""
+
+    def initial(self, X: FloatArray) -> FloatArray:
+        below = np.cumsum(self.counts)[:-1] / self.counts.sum()
+        logits = np.log(below / (1 - below))
+        return np.concatenate([-logits[:1], np.zeros(X.shape[1] - 1), logits[1:] - logits[0]])
+
+    def penalty(self, prior: FloatArray) -> FloatArray:
+        return np.pad(prior, (0, self.levels - 2))
+
+    def _thresholds(self, coef: FloatArray, p: int) -> FloatArray:
+        return np.concatenate([[-np.inf, 0], coef[p:], [np.inf]])
+
+    def log_probabilities(self, X: FloatArray, coef: FloatArray) -> FloatArray:
+        p = X.shape[1]
+        # Drawn thresholds can cross where a level is rare.
+        thresholds = np.sort(self._thresholds(coef, p))
+        with np.errstate(divide="ignore", over="ignore"):
+            below = 1 / (1 + np.exp(X @ coef[:p] - thresholds[:, None]))
+            return np.log(np.diff(below, axis=0))
+
+    def _sides(self, X: FloatArray, coef: FloatArray) -> tuple[FloatArray, ...]:
+        """Cumulative probabilities above and below each row's level, and their log slopes."""
+        p = X.shape[1]
+        thresholds, eta = self._thresholds(coef, p), X @ coef[:p]
+        upper = 1 / (1 + np.exp(eta - thresholds[1:].take(self.codes)))
+        lower = 1 / (1 + np.exp(eta - thresholds.take(self.codes)))
+        mass = upper - lower
+        return upper, lower, upper * (1 - upper) / mass, lower * (1 - lower) / mass
+
+    def derivatives(self, X: FloatArray, coef: FloatArray) -> Derivatives:
+        upper, lower, rise, fall = self._sides(X, coef)
+        p, free = X.shape[1], np.arange(1, self.levels - 1)
+        at_upper, at_lower = self.codes == free[:, None], self.codes == free[:, None] + 1
+        upper_density = self.weighted(upper * (1 - upper))
+        lower_density = self.weighted(lower * (1 - lower))
+        both = self.weighted(rise * fall)
+        information = np.zeros((len(coef), len(coef)))
+        information[:p, :p] = gram(X, upper_density + lower_density)
+        information[p:, :p] = -(at_upper * upper_density + at_lower * lower_density) @ X
+        information[:p, p:] = information[p:, :p].T
+
+        def by_level(values: FloatArray) -> FloatArray:
+            return np.bincount(self.codes, values, self.levels)
+
+        shared = by_level(both)
+        diagonal = (by_level(upper_density) + shared)[1:-1] + (by_level(lower_density) + shared)[2:]
+        beside = np.diag(shared[2:-1], 1)
+        information[p:, p:] = np.diag(diagonal) - beside - beside.T
+        steps = by_level(self.weighted(rise))[1:-1] - by_level(self.weighted(fall))[2:]
+        score = np.concatenate([self.weighted(fall - rise) @ X, steps])
+        return Derivatives(self.weighted(np.log(upper - lower)).sum(), score, information)
+
+    def scores(self, X: FloatArray, coef: FloatArray) -> FloatArray:
+        _, _, rise, fall = self._sides(X, coef)
+        free = np.arange(1, self.levels - 1)[:, None]
+        steps = (self.codes == free) * rise - (self.codes == free + 1) * fall
+        return self.weighted(np.vstack([X.T * (fall - rise), steps])).T

@@ -1,0 +1,35 @@
+"""Whether short parallel chains have forgotten where they started."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from epimend.core.arrays import BoolArray, FloatArray
+
+
+@dataclass(frozen=True)
+class Mixing:
+    rhat: FloatArray  # (p,) NaN for a quantity that is not resampled, or with one chain
+    drifting: BoolArray  # (p,) the chains are still moving together
+
+
+def mixing(traces: FloatArray) -> Mixing:
+    """Judge the last two thirds of (chains, cycles, p) traces.
+
+    R-hat is Gelman and Rubin's (1992). It cannot see chains that share their starting error and
+    lose it in step, so the two halves of that stretch are compared as well.
+    """
+    chains, cycles, p = traces.shape
+    window = traces[:, cycles // 3 :]
+    n = window.shape[1]
+    if chains < 2 or n < 2:
+        return Mixing(np.full(p, np.nan), np.zeros(p, dtype=bool))
+    within = window.var(axis=1, ddof=1).mean(axis=0)
+    between = window.mean(axis=1).var(axis=0, ddof=1)
+    moves = within > 1e-6 * between + 1e-18 * np.abs(window).max(axis=(0, 1)) ** 2
+    rhat = np.sqrt((n - 1) / n + between / np.where(moves, within, np.nan))
+    shifts = window[:, n // 2 :].mean(axis=1) - window[:, : n // 2].mean(axis=1)
+    by_chance = special.stdtrit(chains - 1, 1 - 0.01 / p) * shifts.std(axis=0, ddof=1) / chains**0.5
+    matters = 0.25 * np.sqrt(within + between)
+    return Mixing(rhat, moves & (np.abs(shifts.mean(axis=0)) > np.maximum(by_chance, matters)))
