@@ -47,6 +47,7 @@ class Plan:
         source = Source.prepared(self.model, imputations, study, complete_cases=imputations is None)
         if study is not None and self.is_two_stage:
             return two_stage_of(source, study, self.pooling, self.workers)
+        source = source.without_silent_studies(study)
         return fit_source(source, self.workers, done if isinstance(done, Fit) else None)
 
     def run(self) -> "Analysis":

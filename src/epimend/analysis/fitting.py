@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from epimend.analysis.source import Source
+from epimend.analysis.source import Source, recorded_study
 from epimend.core.parallel import parallel_map, single_threaded
 from epimend.data.formula import parse_formula
 from epimend.models.fit import Fit, PooledFit
@@ -46,12 +46,14 @@ def fit(
     complete_cases
         Leave out rows with missing values, which are otherwise an error.
     study
-        A column by which such losses are reported.
+        The column that names the studies, by which such losses are reported.
     """
     specification = Specification(
         parse_formula(formula), family, weights, cluster, ties, penalty, reml
     )
-    return fit_source(Source.of(data, specification, kinds, study, complete_cases), workers)
+    study = study or recorded_study(data)
+    source = Source.of(data, specification, kinds, study, complete_cases)
+    return fit_source(source.without_silent_studies(study), workers)
 
 
 def fit_source(source: Source, workers: int | None, done: Fit | None = None) -> Fit:

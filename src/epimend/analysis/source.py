@@ -1,17 +1,21 @@
 """A model together with the complete, or completed, data to fit it to."""
 
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from epimend.core.arrays import BoolArray, FloatArray, IntArray
 from epimend.core.errors import DataError, counted, listing
+from epimend.data.formula import is_levels_of
 from epimend.imputation.imputations import Imputations
 from epimend.models.fit import require_several
 from epimend.models.model import Model, Specification
 from epimend.models.result import Summary
+
+_STUDY = re.compile("study|trial|cohort|centre|center|site", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -78,6 +82,43 @@ class Source:
             notes.append(f"Complete cases only, leaving out {losses}")
         return cls(model, np.flatnonzero(~lost), imputations, tuple(notes))
 
+    def without_silent_studies(self, study: str | None) -> "Source":
+        """For a one-stage model: drop studies that cannot move any estimate but their own.
+
+        One without events has an infinite intercept, at which its rows add nothing to the
+        likelihood, so leaving them out is exact.
+        """
+        model, formula = self.model, self.model.formula
+        candidates = [
+            study,
+            *formula.groups,
+            *(x for x in formula.variables if _STUDY.fullmatch(x)),
+        ]
+        study = next((name for name in candidates if name and formula.models(name)), None)
+        if study is None or model.table[study].missing.any():
+            return self
+        groups, y = model.table.groups(study), model.response.y.evaluate(model.values())
+        used = np.zeros(len(y), dtype=bool)
+        used[self.rows] = model.counted_rows()[self.rows]
+
+        def lacks(chosen: BoolArray) -> BoolArray:
+            return np.bincount(groups.codes, used & chosen) == 0
+
+        silent = lacks(~np.isnan(y))
+        if model.family != "gaussian" and any(is_levels_of(x, study) for x in formula.factors):
+            silent |= lacks(y > 0) | (lacks(y == 0) & (model.family == "binomial"))
+        if not silent.any() or (~silent).sum() < 2:
+            return self
+        dropped, table = silent[groups.codes], model.table.subset(np.arange(len(y)))
+        table.adopt([replace(table[study], values=np.where(dropped, np.nan, table[study].values))])
+        note = (
+            f"The outcome never varies in {study} {listing(np.array(groups.labels)[silent], 12)}, "
+            "so those rows bear on no other estimate and have no intercept of their own."
+        )
+        rows = self.rows[~dropped[self.rows]]
+        model = Model(model.specification, table)
+        return replace(self, model=model, rows=rows, notes=(*self.notes, note))
+
     @property
     def m(self) -> int:
         return 1 if self.imputations is None else len(self.imputations)
@@ -98,6 +139,10 @@ class Source:
             return about.adding(notes=self.notes)
         record = self.imputations.record
         return about.adding(record.methods, [*self.notes, *record.notes])
+
+
+def recorded_study(data: Any) -> str | None:
+    return data.record.study if isinstance(data, Imputations) else None
 
 
 def _losses_by_group(model: Model, name: str, lost: BoolArray) -> str:

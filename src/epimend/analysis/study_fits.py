@@ -37,6 +37,7 @@ class StudyFit:
     status: IntArray  # (p,)
     df: float
     influence: FloatArray | None = None  # (units, p)
+    start: FloatArray | None = None  # for a fit to similar data
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,8 @@ def fit_study(
         status[replaced] = FIRTH
     if found.relations.size:
         status[sample.involved(found.relations)[:p]] = NO_CONTRAST
-    return StudyFit(coef, cov, status, max(found.residual_df, 1), pulls)
+    start = None if status.any() else found.coef
+    return StudyFit(coef, cov, status, max(found.residual_df, 1), pulls, start)
 
 
 def _nothing(p: int, reason: int) -> StudyFit:
@@ -138,8 +140,7 @@ def fit_studies(source: Source, studies: Groups, workers: int | None) -> StudyFi
 
     with single_threaded():
         fits = [fit_all([None] * len(parts), 0)]
-    regular = model.family != "weibull"
-    starts = [fit.coef if regular and not fit.status.any() else None for fit in fits[0]]
+    starts = [fit.start for fit in fits[0]]
     fits += parallel_map(partial(fit_all, starts), range(1, source.m), workers, "Fitting studies")
     coef, cov, status, df = (
         np.array([[getattr(fit, name) for fit in each] for each in fits])

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from epimend.analysis.source import Source
+from epimend.analysis.meta_results import describe_method
+from epimend.analysis.source import Source, recorded_study
 from epimend.analysis.study_fits import FIRTH, REASONS, StudyFits, fit_studies
 from epimend.core.arrays import FloatArray, IntArray
 from epimend.core.errors import (
@@ -19,6 +20,7 @@ from epimend.core.errors import (
     require_choice,
     suggestion,
 )
+from epimend.core.files import PathLike
 from epimend.data.formula import parse_formula
 from epimend.models.model import Specification
 from epimend.models.result import Result, Summary, wald_table
@@ -98,11 +100,18 @@ class TwoStage(Result):
         notes = [REASONS[status] for status in own.status[:, k]]
         return table.assign(weight=own.weights[:, k], n=own.sizes, note=notes).rename_axis("study")
 
-    def forest(self, term: str) -> "Figure":
-        """A forest plot of one term."""
-        from epimend.report.study_plots import two_stage_forest
+    def forest(self, term: str, path: PathLike | None = None, title: str | None = None) -> "Figure":
+        """One term's forest plot, also saved if ``path`` names an SVG, PNG or PDF file."""
+        from epimend.report.forest import forest_plot
 
-        return two_stage_forest(self, term)
+        studies, pooled = self.studies(term), self.table().loc[term].rename("Overall")
+        marked = studies["note"] == REASONS[FIRTH]
+        studies.index = studies.index + np.where(marked, " *", "")
+        footnotes = [line for line in self.about.methods if line.startswith("Fitted in")]
+        if np.isfinite(pooled["tau2"]):
+            footnotes.append(f"Heterogeneity: τ² = {pooled['tau2']:.3g}, I² = {pooled['i2']:.0%}.")
+        footnotes += [f"* {REASONS[FIRTH]}."] * bool(marked.any())
+        return forest_plot(studies, pooled, self.about.ratio, footnotes, title or term, path)
 
 
 def two_stage(
@@ -134,7 +143,7 @@ def two_stage(
         imputations correlate the studies, and each completed data set is meta-analysed first.
     """
     pooling = Pooling(order, method, interval)
-    study = study or getattr(getattr(data, "record", None), "study", None)
+    study = study or recorded_study(data)
     if study is None:
         raise OptionError("two_stage needs study=, the column that names each row's study.")
     specification = Specification(parse_formula(formula), family, weights, cluster, ties, penalty)
@@ -167,8 +176,8 @@ def two_stage_of(source: Source, study: str, pooling: Pooling, workers: int | No
         )
     if order == "meta-first":
         m, k, p = fits.estimates.shape
-        stacked = (x.transpose(0, 2, 1).reshape(m * p, k) for x in (fits.estimates, fits.variances))
-        found = fit_meta(*stacked, pooling.method, pooling.interval)
+        y, v = (x.mT.reshape(m * p, k) for x in (fits.estimates, fits.variances))
+        found = fit_meta(y, v, pooling.method, pooling.interval)
         per_set = found.variance.reshape(m, p)
         rules = rubin(found.estimate.reshape(m, p), per_set, found.df.reshape(m, p).min(axis=0))
         coef, variance, df = rules.estimate, rules.total, rules.df
@@ -210,8 +219,6 @@ def _describe(
     order: str | None,
     valid: str | None,
 ) -> Summary:
-    from epimend.analysis.meta import describe_method
-
     about = source.describe(source.model.describe(int(fits.sizes.sum()), fits.events, None))
     used = int((own.weights > 0).any(axis=1).sum())
     methods = [

@@ -180,7 +180,7 @@ def parse_sides(text: str) -> tuple[Expression | None, ...]:
             sides[-1].append(key + "(" * (kind == "call"))
     try:
         trees = [ast.parse(" ".join(side), mode="eval").body if side else None for side in sides]
-        return tuple(tree and _convert(tree, leaves, 0) for tree in trees)
+        return tuple(None if tree is None else _convert(tree, leaves, 0) for tree in trees)
     except SyntaxError:
         raise FormulaError(
             f"Cannot read {text!r}. Check its brackets and operators, and put column names that "

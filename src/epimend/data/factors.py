@@ -284,7 +284,7 @@ def _within(table: Table, call: Call, x: Expression, by: Expression) -> Factor:
         )
     names = (*inner.levels, "")
     levels = tuple(f"{outer.levels[a]}:{names[b]}" for a, b in zip(parents, children, strict=True))
-    firsts = tuple(np.flatnonzero(np.diff(parents, prepend=-1)))
+    firsts = tuple(np.flatnonzero(np.diff(parents, prepend=-1)).tolist())
     return Nested(x.label, inner.argument, levels, firsts, inner, outer, pairs)
 
 

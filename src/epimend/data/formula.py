@@ -115,7 +115,9 @@ def _parse(text: str, one_sided: bool) -> Formula:
         shape = "~ x + z" if one_sided else "y ~ x + z"
         raise FormulaError(f"{text!r} is not a formula of the form {shape!r}.")
     terms, intercept = _terms(right)
-    strata, offsets, bars, fixed = [], [], [], []
+    strata: list[Expression] = []
+    offsets: list[Expression] = []
+    bars, fixed = [], []
     for term in terms:
         special = next((f for f in term if f.calls("strata", "offset", "|", "||")), None)
         if not isinstance(special, Call):

@@ -35,7 +35,8 @@ class EmBootstrap:
     """
 
     def __init__(self, problem: Problem) -> None:
-        self.problem, self.notes = problem, []
+        self.problem = problem
+        self.notes: list[str] = []
         uncertain = problem.uncertain
         self.predictors = [p for p in predictors_of(problem) if p.variables.isdisjoint(uncertain)]
         parts = [self._known_columns()]
@@ -194,4 +195,4 @@ def _valid(
             completed[columns.start, rows] = draws = normal.confine(draws, rng)
     if variable.units is not None:
         draws = draws[rows.searchsorted(variable.units[rows])]
-    return draws.astype(np.float64, copy=False)
+    return draws

@@ -60,8 +60,8 @@ class Imputations(Sequence[pd.DataFrame]):
     def __getitem__(self, k: slice) -> "Imputations": ...
     def __getitem__(self, k: int | slice) -> "pd.DataFrame | Imputations":
         if isinstance(k, slice):
-            cells = {name: Replaced(x.rows, x.values[k]) for name, x in self.cells.items()}
-            return replace(self, m=len(range(self.m)[k]), cells=cells)
+            some = {name: Replaced(x.rows, x.values[k]) for name, x in self.cells.items()}
+            return replace(self, m=len(range(self.m)[k]), cells=some)
         if not -self.m <= k < self.m:
             raise IndexError(f"There are {self.m} imputations, numbered from 0; not {k}.")
         frame = self.table.frame.copy()

@@ -102,7 +102,7 @@ class Imputer:
         variable, column = self.problem.variables[name], self.table[name]
         if not isinstance(variable, Continuous):
             return cells
-        support = column.support if self._matched(name) else ()
+        support = column.support if self._matched(name) else np.empty(0)
         if len(support) > 1:
             nearest = support[np.searchsorted((support[1:] + support[:-1]) / 2, cells)]
             return np.where(np.abs(cells - nearest) < 1e-12 * np.abs(support).max(), nearest, cells)

@@ -96,8 +96,9 @@ class Loop:
         with np.errstate(all="ignore"):
             for _ in range(cycles):
                 watched = self._redraw_outcome(space, chain)
-                for step, *arguments in zip(self.steps, columns, priors, chain.states, strict=True):
-                    chain.draws[step.variable.name] = step.update(space, *arguments, rng)
+                for k, (step, state) in enumerate(zip(self.steps, chain.states, strict=True)):
+                    draws = step.update(space, columns[k], priors[k], state, rng)
+                    chain.draws[step.variable.name] = draws
                 if space.outcome is not None:
                     space.outcome.refresh(space.values, list(chain.draws))
                 means = [draws.sum() / len(draws) for draws in chain.draws.values()]

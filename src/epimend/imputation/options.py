@@ -45,7 +45,7 @@ class Options:
         """Check options by name; None stands for the default."""
         defaults = cls()
         known = [each.name for each in fields(cls)]
-        chosen = {}
+        chosen: dict[str, Any] = {}
         for name, value in given.items():
             if name not in known:
                 raise OptionError(f"There is no option {name!r}. {suggestion(name, known)}")

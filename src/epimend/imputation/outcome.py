@@ -12,7 +12,7 @@ from epimend.data.formula import Term, is_levels_of
 from epimend.imputation.problem import Problem
 from epimend.imputation.variables import Continuous, Discrete
 from epimend.stats.glm import Gaussian
-from epimend.stats.likelihood import RowDensity
+from epimend.stats.likelihood import Outcome, RowDensity
 from epimend.stats.posterior import draw_parameters, weak_prior
 
 SMOOTHING_DF = 4.0
@@ -78,9 +78,9 @@ class OutcomeModel:
             self.prior += np.eye(len(self.prior)) * len(self.prior) * self.matrix.X.std(axis=0)
         self.likelihood = self._likelihood(values)
 
-    def _likelihood(self, values: Values) -> Any:
-        studies = self.problem.studies
-        return self.response.likelihood(values, self.problem.weights, studies and studies.codes)
+    def _likelihood(self, values: Values) -> Outcome:
+        studies = None if self.problem.studies is None else self.problem.studies.codes
+        return self.response.likelihood(values, self.problem.weights, studies)
 
     def redraw(self, memory: dict[str, Any], rng: np.random.Generator) -> FloatArray:
         """Draw the parameters given the current values; give the coefficients, for tracing."""

@@ -97,7 +97,7 @@ def _outcome_summaries(problem: Problem, model: Model) -> list[Predictor]:
     summaries = {outcome[-1].label: (outcome[-1].variables, response.y.evaluate)}
     if model.family == "poisson" and response.offsets:
         names = variables_of(*response.offsets)
-        summaries["exposure"] = names, lambda values: np.exp(response.offset(values))
+        summaries["exposure"] = names, lambda values: np.exp(np.asarray(response.offset(values)))
     if response.is_survival:
         use_log = problem.options.survival_time == "log"
         if not use_log:
@@ -157,7 +157,7 @@ def _log_time(model: Model, values: Values) -> FloatArray:
 
 
 def _cluster_total(clusters: IntArray, compute: Callable, values: Values) -> FloatArray:
-    return np.bincount(clusters, compute(values))[clusters]
+    return np.bincount(clusters, compute(values))[clusters].astype(float)
 
 
 def study_contrasts(codes: IntArray, measuring: np.ndarray) -> FloatArray:

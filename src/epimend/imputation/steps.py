@@ -165,8 +165,8 @@ class Step:
                     strata = outcome_strata(self.problem, space.values)
                 true = space.working[variable.name].astype(np.intp)
                 table = misreading.learnt(true, strata, self._leading.astype(float), rng)
-            reading = misreading.log_likelihood(table, targets, strata)
-            return Categorical(predictive.log_probabilities + reading)
+            evidence = misreading.log_likelihood(table, targets, strata)
+            return Categorical(predictive.log_probabilities + evidence)
         if not (isinstance(predictive, Normal) and isinstance(variable, Continuous)):
             return predictive
         predictive = replace(predictive, bounds=variable.bounds_of(targets))
@@ -205,7 +205,7 @@ class Step:
         if isinstance(predictive, Categorical):
             prior = predictive.log_probabilities
             each = [log_likelihood(np.full(prior.shape[1], level)) for level in range(len(prior))]
-            return Categorical(prior + np.array(each)).sample(rng).astype(np.float64)
+            return Categorical(prior + np.array(each)).sample(rng)
         assert isinstance(predictive, Normal | Sampled)
         staying = 1 - state.acceptance / state.visits if state.visits else 0.5
         needed = np.log(CHANCE_OF_STAYING) / np.log(np.clip(staying, 1e-3, 0.999))

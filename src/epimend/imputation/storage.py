@@ -47,7 +47,7 @@ def save(imputations: Imputations, path: PathLike) -> None:
         "imputed": [[column.name, column.kind, column.storage] for column in columns],
         "traced": list(imputations.chains),
     }
-    arrays = {f"trace{k}": trace for k, trace in enumerate(imputations.chains.values())}
+    arrays: dict[str, Any] = {f"trace{k}": x for k, x in enumerate(imputations.chains.values())}
     for k, (column, cells) in enumerate(zip(columns, imputations.cells.values(), strict=True)):
         arrays |= {f"encoded{k}": column.values, f"rows{k}": cells.rows, f"cells{k}": cells.values}
     with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:

@@ -76,7 +76,7 @@ class Continuous(Variable):
     def censored(self) -> BoolArray:
         if self.censoring is None:
             return np.zeros(len(self.recorded), dtype=bool)
-        return np.isfinite(self.censoring).any(axis=0)
+        return np.isfinite(self.censoring[0]) | np.isfinite(self.censoring[1])
 
     @cached_property
     def informed(self) -> BoolArray:

@@ -44,7 +44,8 @@ class RandomPart:
                 "Remove the bar, and use study= for a two-stage analysis or strata(study)."
             )
         designs = tuple(Design(bar.terms, model.table, bar.intercept) for bar in formula.bars)
-        blocks, start = [], 0
+        blocks: list[tuple[int, ...]] = []
+        start = 0
         for bar, design in zip(formula.bars, designs, strict=True):
             columns = tuple(range(start, start := start + len(design.names)))
             blocks += [(column,) for column in columns] if bar.independent else [columns]

@@ -13,7 +13,11 @@ from epimend.stats.glm import Binomial, Gaussian, Poisson
 from epimend.stats.likelihood import Outcome
 from epimend.stats.risk_sets import SAME_TIME, RiskSets, risk_sets
 
-GLMS = {"gaussian": Gaussian, "binomial": Binomial, "poisson": Poisson}
+GLMS: dict[str, type[Gaussian | Binomial | Poisson]] = {
+    "gaussian": Gaussian,
+    "binomial": Binomial,
+    "poisson": Poisson,
+}
 SURVIVAL_FAMILIES = ("cox",)
 TITLES = {
     "gaussian": "Linear regression",
@@ -76,7 +80,7 @@ class Response:
             if groups is not None:
                 codes = np.unique(groups * len(factor.levels) + codes, return_inverse=True)[1]
             groups = codes
-        start = self.start and self.start.evaluate(values)
+        start = None if self.start is None else self.start.evaluate(values)
         return risk_sets(
             self.stop.evaluate(values), self.y.evaluate(values), start, groups, weights
         )

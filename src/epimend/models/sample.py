@@ -86,7 +86,7 @@ class Sample:
 
     def involved(self, relations: FloatArray) -> BoolArray:
         """The coefficients that linear relations among the columns leave without an estimate."""
-        involved = (np.abs(relations) > 1e-6).any(axis=1)
+        involved = np.abs(relations).max(axis=1, initial=0) > 1e-6
         if self.model.design.intercept and relations.size:
             weights = self.matrix.unscale[0]
             involved[0] = (np.abs(weights @ relations) > 1e-6 * np.abs(weights).max()).any()

@@ -29,7 +29,7 @@ class Multinomial(CategoryModel):
 
     def penalty(self, prior: FloatArray) -> FloatArray:
         # The same prior on every pair of levels, so that the choice of reference is immaterial.
-        return np.kron(2 * (np.eye(self.levels - 1) - 1 / self.levels), prior)
+        return np.kron(2 * (np.eye(self.levels - 1) - 1 / self.levels), prior).astype(float)
 
     def log_probabilities(self, X: FloatArray, coef: FloatArray) -> FloatArray:
         eta = np.zeros((self.levels, len(X)))
@@ -104,7 +104,7 @@ class Ordinal(CategoryModel):
         information[:p, p:] = information[p:, :p].T
 
         def by_level(values: FloatArray) -> FloatArray:
-            return np.bincount(self.codes, values, self.levels)
+            return np.bincount(self.codes, values, self.levels).astype(float)
 
         shared = by_level(both)
         diagonal = (by_level(upper_density) + shared)[1:-1] + (by_level(lower_density) + shared)[2:]

@@ -74,7 +74,7 @@ class Cox(Outcome):
         expected = self.weighted(at.risk * np.abs(self.lived_through(at.increments)))
         loglik = self.observed @ eta - self.deaths @ (np.log(at.totals) + at.peak)
         information = gram(X, expected) - gram(at.means, self.deaths)
-        return Derivatives(loglik, (self.observed - expected) @ X, information)
+        return Derivatives(float(loglik), (self.observed - expected) @ X, information)
 
     def scores(self, X: FloatArray, coef: FloatArray) -> FloatArray:
         at = self.hazards(X, self.shifted(X @ coef))

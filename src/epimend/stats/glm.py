@@ -77,7 +77,7 @@ class Gaussian(Glm):
         root = cholesky(cross if penalty is None else cross + penalty)
         coef = solve(root, self.weighted(self.response) @ X)
         residual = self.response - X @ coef
-        return Maximum(coef, root, -(self.weighted(residual) @ residual) / 2, 0 * coef, True)
+        return Maximum(coef, root, -float(self.weighted(residual) @ residual) / 2, 0 * coef, True)
 
     def row_density(self, eta: FloatArray, extra: FloatArray) -> RowDensity:
         response, scale = self.response, -0.5 / extra[0]

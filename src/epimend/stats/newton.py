@@ -43,7 +43,8 @@ def maximise(
         if penalty is None:
             return at
         pull = penalty @ coef
-        return Derivatives(at.loglik - pull @ coef / 2, at.score - pull, at.information + penalty)
+        loglik = at.loglik - float(pull @ coef) / 2
+        return Derivatives(loglik, at.score - pull, at.information + penalty)
 
     # Overshooting steps overflow; they fail the comparison below and are halved.
     with np.errstate(all="ignore"):

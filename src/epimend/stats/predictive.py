@@ -69,11 +69,13 @@ class Sampled:
 class Categorical:
     log_probabilities: FloatArray  # (levels, n), each row up to a constant
 
-    def sample(self, rng: np.random.Generator) -> IntArray:
+    def sample(self, rng: np.random.Generator) -> FloatArray:
+        """Level codes, as floats like every working value."""
         cumulative = np.exp(self.log_probabilities - self.log_probabilities.max(axis=0))
         for level in range(1, len(cumulative)):
             cumulative[level] += cumulative[level - 1]
-        return (cumulative[:-1] <= cumulative[-1] * rng.random(cumulative.shape[1])).sum(axis=0)
+        passed = cumulative[:-1] <= cumulative[-1] * rng.random(cumulative.shape[1])
+        return passed.sum(axis=0, dtype=np.float64)
 
 
 Predictive = Normal | Sampled | Categorical

@@ -128,7 +128,7 @@ def _informative(likelihood: Likelihood) -> float:
     y = getattr(likelihood, "y", None)
     if y is None:
         return likelihood.effective_size
-    return len(y) if likelihood.weights is None else np.count_nonzero(likelihood.weights)
+    return len(y) if likelihood.weights is None else int(np.count_nonzero(likelihood.weights))
 
 
 def _diverged(best: Maximum, X: FloatArray) -> BoolArray:

@@ -115,8 +115,8 @@ def _d1_df(r: float, k: int, m: int, df_complete: float) -> float:
     two, four = complete - 2 * (1 + a), complete - 4 * (1 + a)
     if four > 0:
         weight = a**2 * two / (1 + a) ** 2
-        bracket = weight / four + 8 * weight * (1 + a) / four**2 + 4 * a**2 / ((1 + a) * two)
-        bracket += 4 * a**2 / (four * two) + 16 * a**2 * two / four**2 + 8 * a**2 / four**2
+        bracket = weight / four + 8 * weight * (1 + a) / four**2 + 4 * a**2 / ((1 + a) * four)
+        bracket += 4 * a**2 / (four * two) + 16 * a**2 * two / four**3 + 8 * a**2 / four**2
         return 4 + 1 / (1 / four + bracket / (t - 4))
     # Outside the range of Reiter's expansion, combine the two limits as Barnard and Rubin do.
     few = t * (1 + 1 / k) * (1 + 1 / r) ** 2 / 2

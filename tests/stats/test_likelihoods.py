@@ -1,0 +1,104 @@
+import numpy as np
+import pytest
+from scipy import optimize, stats
+
+from epimend.stats.categorical import Multinomial, Ordinal
+from epimend.stats.cox import Cox
+from epimend.stats.em import IncompleteNormal
+from epimend.stats.glm import Binomial, Poisson
+from epimend.stats.mixing import mixing
+from epimend.stats.predictive import Normal, matched_donors, metropolis
+from epimend.stats.risk_sets import nelson_aalen, risk_sets
+
+RNG = np.random.default_rng(0)
+N = 80
+X = np.column_stack([np.ones(N), RNG.normal(size=(N, 2))])
+CODES, WEIGHTS = RNG.integers(5, size=N), RNG.integers(3, size=N) * 0.7
+SETS = risk_sets(
+    CODES + 2.0, (X[:, 1] < 0.5) * 1.0, RNG.integers(2, size=N) * 1.0, CODES % 2, WEIGHTS
+)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        Binomial(CODES % 2, WEIGHTS),
+        Poisson(CODES, WEIGHTS, X[:, 2] / 3),
+        Multinomial(CODES, 5, WEIGHTS),
+        Ordinal(CODES, 5, WEIGHTS),
+        Cox(SETS, WEIGHTS),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_derivatives_equal_numerical_ones(model):
+    coef = model.initial(X) + 0.1
+    at = model.derivatives(X, coef)
+    score = optimize.approx_fprime(coef, lambda b: model.derivatives(X, b).loglik)
+    slope = optimize.approx_fprime(coef, lambda b: model.derivatives(X, b).score)
+    np.testing.assert_allclose(at.score, score, atol=1e-4)
+    np.testing.assert_allclose(at.information, -slope, atol=1e-4)
+    np.testing.assert_allclose(model.scores(X, coef).sum(axis=0), at.score, atol=1e-10)
+
+
+def test_nelson_aalen_by_hand():
+    sets = risk_sets(np.array([2.0, 1, 2, 3, 0.5]), np.array([1.0, 1, 1, 0, 0]))
+    np.testing.assert_allclose(nelson_aalen(sets), [11 / 12, 1 / 4, 11 / 12, 11 / 12, 0])
+
+
+@pytest.mark.parametrize("per_row", [False, True])
+def test_em_finds_the_maximum_of_the_observed_likelihood(per_row):
+    n = 400
+    data = RNG.multivariate_normal([0, 0], [[1, 0.5], [0.5, 1]], n).T
+    variance = RNG.uniform(0.1, 0.4, n) if per_row else np.full(n, 0.25)
+    data[1] += np.sqrt(variance) * RNG.normal(size=n)
+    data[1, data[0] > 0.5] = np.nan
+    weights, seen = RNG.exponential(size=n), ~np.isnan(data[1])
+
+    def deviance(theta):
+        mean, sd, intercept, slope, residual = theta
+        first = stats.norm.logpdf(data[0], mean, sd)
+        second = stats.norm.logpdf(
+            data[1], intercept + slope * data[0], np.sqrt(residual + variance)
+        )
+        return -(weights @ first + weights[seen] @ second[seen])
+
+    best = optimize.minimize(
+        deviance, [0, 1, 0, 0.5, 0.7], bounds=[(-1, 1), (0.1, 2), (-1, 1), (0, 2), (0, 2)]
+    ).x
+    model = IncompleteNormal(np.vstack([np.ones(n), data]), {2: variance})
+    found = model.fit(model.independent(), {2: variance}, weights)
+    slope = found.cov[1, 2] / found.cov[1, 1]
+    ours = [found.mean[2] - slope * found.mean[1], slope, found.cov[2, 2] - slope * found.cov[1, 2]]
+    np.testing.assert_allclose(ours, best[2:], atol=2e-3)  # EM stops 1e-3 short at most
+
+
+@pytest.mark.parametrize(("low", "high"), [(0.5, 2), (-np.inf, -9), (30, np.inf)])
+def test_truncated_draws(low, high):
+    n = 20_000
+    draws = Normal(np.zeros(n), 1.0, (np.full(n, low), np.full(n, high))).sample(RNG)
+    assert stats.kstest(draws, stats.truncnorm(low, high).cdf).pvalue > 1e-4
+
+
+def test_metropolis_reaches_the_product_of_prior_and_likelihood():
+    def density(x):
+        return -((x - 2) ** 2) / 2
+
+    start = np.zeros(20_000)
+    draws, _ = metropolis(Normal(start, 1.0), density, start, density(start), 60, RNG)
+    assert stats.kstest(draws, stats.norm(1, 0.5**0.5).cdf).pvalue > 1e-4
+
+
+def test_matching_uses_every_tied_donor():
+    donors = matched_donors(np.repeat([0.0, 1.0], 50), np.full(5000, 0.9), None, RNG)(RNG)
+    assert donors.min() >= 50
+    assert len(set(donors)) > 40
+
+
+def test_mixing_sees_disagreement_and_common_drift():
+    traces = RNG.normal(size=(10, 30, 3))
+    traces[:, :, 1] += 2 * np.arange(10)[:, None]
+    traces[:, :, 2] += 0.3 * np.arange(30)
+    state = mixing(traces)
+    assert state.rhat[0] < 1.1
+    assert state.rhat[1] > 2
+    assert state.drifting.tolist() == [False, False, True]
