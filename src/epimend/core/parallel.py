@@ -1,10 +1,9 @@
 """The seeded parallel map behind everything that repeats."""
 
-import os
 import secrets
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from contextvars import ContextVar
 from functools import cache
 from numbers import Integral
@@ -13,6 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from epimend.core.cluster import active_client, on_cluster
 from epimend.core.errors import OptionError
 from epimend.core.progress import track, tracking
 
@@ -40,34 +40,24 @@ def stream(seed: int, *key: int) -> np.random.Generator:
     return np.random.Generator(np.random.SFC64(np.random.SeedSequence(seed, spawn_key=key)))
 
 
-def seeded_map(
-    function: Callable[[np.random.Generator], R],
-    tasks: Sequence[int],
-    *,
-    seed: int,
-    workers: int | None = None,
-    label: str = "Working",
-) -> list[R]:
-    """Call ``function`` once per task number, each time with that number's own stream."""
-    return parallel_map(function, [stream(seed, task) for task in tasks], workers, label)
-
-
 def parallel_map(
     function: Callable[[T], R],
     items: Sequence[T],
     workers: int | None = None,
     label: str = "Working",
+    keep: Callable[[R], R] = lambda result: result,
 ) -> list[R]:
-    """``[function(item) for item in items]``, with the same result for any ``workers``.
+    """``[keep(function(item)) for item in items]``, with the same result for any ``workers``.
 
-    By default workers start only once the job has shown itself long enough to repay them.
+    By default workers start only once the job has shown itself long enough to repay them, or
+    the work goes to the active Dask client. ``keep`` runs here, as each result arrives.
     """
     if workers is not None and (not isinstance(workers, Integral) or workers < 1):
         raise OptionError(f"workers={workers!r} must be a whole number, one or more.")
     if _inside_task.get():
-        return [function(item) for item in items]
-    with single_threaded():
-        return list(track(_results(function, items, workers), len(items), label))
+        return [keep(function(item)) for item in items]
+    with single_threaded(), closing(_results(function, items, workers)) as results:
+        return [keep(result) for result in track(results, len(items), label)]
 
 
 @contextmanager
@@ -84,9 +74,16 @@ def _blas() -> Any:
     return ThreadpoolController()
 
 
-def _results(function: Callable[[T], R], items: Sequence[T], workers: int | None) -> Iterator[R]:
+def _results(
+    function: Callable[[T], R], items: Sequence[T], workers: int | None
+) -> Generator[R, None, None]:
+    if workers is None and (client := active_client()) is not None:
+        batches = _batches(items, min(-(-len(items) // 64), 10))
+        for results in on_cluster(client, _run_in_worker, function, batches):
+            yield from results
+        return
     if workers is not None and workers > 1 and len(items) > 1:
-        yield from _in_workers(function, items, workers, -(-len(items) // (4 * workers)))
+        yield from _in_workers(function, items, workers, min(-(-len(items) // (2 * workers)), 20))
         return
     quickest = float("inf")
     for done, item in enumerate(items, start=1):
@@ -96,9 +93,15 @@ def _results(function: Callable[[T], R], items: Sequence[T], workers: int | None
         # The first task may have paid for compiling, so judge from the second.
         left = len(items) - done
         worthwhile = done > 1 and left > 1 and quickest * left > SECONDS_WORTH_WORKERS
-        if workers is None and worthwhile and (os.cpu_count() or 1) > 1:
+        if workers is None and worthwhile and _cores() > 1:
             yield from _in_workers(function, items[done:], -1, int(SECONDS_PER_BATCH / quickest))
             return
+
+
+def _cores() -> int:
+    from joblib import cpu_count  # heeds affinity and container limits
+
+    return cpu_count()
 
 
 def _in_workers(
@@ -106,11 +109,14 @@ def _in_workers(
 ) -> Iterator[R]:
     from joblib import Parallel, delayed
 
-    batch = max(batch, 1)
-    batches = (items[start : start + batch] for start in range(0, len(items), batch))
+    batches = _batches(items, batch)
     pool = Parallel(n_jobs=workers, return_as="generator", batch_size=1, mmap_mode="c")
     for results in pool(delayed(_run_in_worker)(function, part) for part in batches):
         yield from results
+
+
+def _batches(items: Sequence[T], size: int) -> list[Sequence[T]]:
+    return [items[start : start + max(size, 1)] for start in range(0, len(items), max(size, 1))]
 
 
 def _run_in_worker(function: Callable[[T], R], items: Iterable[T]) -> list[R]:

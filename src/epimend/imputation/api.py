@@ -64,6 +64,17 @@ def impute(
         For ``"emb"``: a prior of no correlation that is worth this many rows.
     survival_time : "hazard" or "log"
         For ``"emb"`` and ``"chained"``: how survival time predicts other columns.
+    time : str
+        With ``cluster``, the column that orders each person's rows, or terms of it such as
+        ``"day + I(day^2)"``. Imputation then uses the trend, and the visits before and after.
+        For ``Surv(start, stop, event)`` it defaults to ``start``.
+    last_contact : str
+        For people lost to follow-up, when they were last seen; empty for the others. Missing
+        outcomes are then imputed from those who were lost and traced.
+    shifts : dict
+        By expression: an amount added to its imputed gaps (log odds for a two-valued column),
+        to suppose that they are missing not at random.
+    mlmi_draw : "corrected" or "published"
     """
     settings = Options.of(**options)
     if formula is None:

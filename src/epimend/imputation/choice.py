@@ -3,6 +3,7 @@
 import numpy as np
 
 from epimend.core.errors import DataError, OptionError, listing
+from epimend.imputation.options import MULTILEVEL
 from epimend.imputation.predictors import is_own_column
 from epimend.imputation.problem import Problem
 from epimend.imputation.variables import Continuous, Discrete, Variable
@@ -10,6 +11,7 @@ from epimend.imputation.variables import Continuous, Discrete, Variable
 # Observed values per parameter that a study needs for imputation on its own; and events likewise.
 VALUES_PER_PARAMETER = 10
 EVENTS_PER_PARAMETER = 10
+LARGE_STUDY = 150  # observed values
 
 
 def choose_method(problem: Problem, across: str | None) -> str:
@@ -19,12 +21,15 @@ def choose_method(problem: Problem, across: str | None) -> str:
         _require_jointly_normal(problem, tailored, across)
     if options.method == "compatible" and problem.model is None:
         raise OptionError("method='compatible' needs the formula of the analysis.")
-    if options.method != "auto":
-        return options.method
-    if problem.model is None:
-        return "chained"
-    multilevel = across in ("mlmi", "two-stage")
-    plain = not (tailored or multilevel or options.cycles) and problem.model.family == "gaussian"
+    if options.method in ("emb", "chained") or problem.model is None:
+        return "chained" if options.method == "auto" else options.method
+    if across in MULTILEVEL:
+        # These models hold the outcome themselves, which is enough while all is linear.
+        latent = any(variable.latent for variable in problem.uncertain.values())
+        return "chained" if is_linear(problem) and not latent else "compatible"
+    if options.method == "compatible":
+        return "compatible"
+    plain = not (tailored or options.cycles) and problem.model.family == "gaussian"
     if plain and is_linear(problem) and all(map(_is_normal, problem.uncertain.values())):
         studies = problem.studies if across == "within" else None
         groups = np.zeros(problem.n, dtype=np.intp) if studies is None else studies.codes
@@ -61,10 +66,14 @@ def _is_normal(variable: Variable) -> bool:
 
 def _require_jointly_normal(problem: Problem, tailored: bool, across: str | None) -> None:
     remedy = "Leave method= at 'auto', or use 'compatible' or 'chained'."
-    if tailored or across in ("mlmi", "two-stage"):
+    if tailored or across in MULTILEVEL:
         given = "models= or predictors=" if tailored else f"across={across!r}"
         raise OptionError(f"method='emb' is one joint model, so it cannot take {given}. {remedy}")
+    if problem.options.last_contact:
+        raise OptionError(f"method='emb' cannot take last_contact=. {remedy}")
     for name, variable in problem.uncertain.items():
+        if isinstance(variable, Discrete) and name in problem.options.shifts:
+            raise OptionError(f"method='emb' cannot shift the odds of {name!r}. {remedy}")
         if isinstance(variable, Discrete) and variable.misreading is not None:
             raise OptionError(f"method='emb' cannot correct misclassified {name!r}. {remedy}")
         if isinstance(variable, Continuous) and variable.censored.any():
@@ -118,6 +127,8 @@ def choose_across(problem: Problem) -> tuple[str | None, str]:
             f"{listing(absent[name])}. Impute across studies (across='mlmi' or 'two-stage'), or "
             "use fpama, which needs no imputation of it."
         )
+    if asked == "mlmi" and problem.weights is not None:
+        raise OptionError("across='mlmi' cannot take weights. Use across='two-stage', which can.")
     if asked != "auto":
         return asked, ""
     if len(studies.labels) == 1 or not problem.uncertain:
@@ -161,4 +172,11 @@ def is_sparse(problem: Problem) -> np.ndarray:
 
 
 def _borrowing(problem: Problem) -> str:
-    return "mlmi"
+    """Large studies can afford a model each, with a residual variance of its own."""
+    assert problem.studies is not None
+    codes = problem.studies.codes
+    counts = np.concatenate([np.bincount(codes, x.informed) for x in problem.uncertain.values()])
+    large = np.median(counts[counts > 0]) >= max(
+        LARGE_STUDY, VALUES_PER_PARAMETER * parameters(problem)
+    )
+    return "two-stage" if large or problem.weights is not None else "mlmi"

@@ -1,7 +1,7 @@
 """Models of one variable given the others. They share a signature, so any can fill any step."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -20,6 +20,15 @@ FEWEST_FOR_MATCHING = 50  # observed values; fewer leave too few close donors
 
 
 @dataclass(frozen=True)
+class StudyCodes:
+    count: int
+    fitted: IntArray  # of the rows of X
+    new: IntArray  # of the rows of X_new
+    varying: IntArray  # the columns whose coefficients matter most to let differ between studies
+    unchanging: bool  # X and y are the same at every visit
+
+
+@dataclass(frozen=True)
 class Task:
     """Learn ``y`` from ``X``, and predict it at ``X_new``. The first column of each is ones."""
 
@@ -31,6 +40,7 @@ class Task:
     weights: FloatArray | None
     clusters: IntArray | None
     memory: dict[str, Any]  # kept between cycles, for warm starts
+    studies: StudyCodes | None = None
 
     def draw(self, likelihood: Likelihood, rng: np.random.Generator) -> Draw:
         start = self.memory.get("mode")
@@ -98,6 +108,17 @@ def count(task: Task, rng: np.random.Generator) -> Predictive:
     return Sampled(sample)
 
 
+def after_last_contact(
+    fitted: FloatArray, new: FloatArray, task: Task, rng: np.random.Generator
+) -> Predictive:
+    """A survival time for someone lost: their last contact, plus the time a traced match lived on."""
+    further = task.variable.decode(task.y) - fitted
+    ranked = replace(task, y=np.argsort(np.argsort(further)) / len(further) * np.sqrt(12))
+    draw = ranked.draw(Gaussian(ranked.y, task.weights), rng)
+    donors = matched_donors(task.X @ draw.mode, task.X_new @ draw.coef, task.weights, rng)
+    return Sampled(lambda rng: task.variable.encode(new + further[donors(rng)]))
+
+
 def _users(function: Callable[..., Any], task: Task, rng: np.random.Generator) -> Predictive:
     variable, y = task.variable, task.variable.decode(task.y)
 
@@ -148,6 +169,6 @@ def choose_conditional(variable: Variable, asked: Any, normal: bool) -> tuple[st
     if asked not in suitable + ["pmm"] * free:
         raise OptionError(
             f"The model {asked!r} does not suit {variable.name!r}; use "
-            f"{' or '.join(map(repr, dict.fromkeys(suitable)))}, or declare another kind with kinds=."
+            f"{' or '.join(map(repr, dict.fromkeys(suitable)))}, or change its kind with kinds=."
         )
     return asked, CONDITIONALS[asked]

@@ -57,7 +57,7 @@ class EmBootstrap:
         if not self.ridge and observed.min() <= 2 * p:
             self._add_ridge("few observed values for the number of parameters")
         self.start = self._full_data_estimate()
-        # Maximum likelihood loses p degrees of freedom of a residual variance; the bootstrap, p more.
+        # A residual variance loses p degrees of freedom to the fit, and p more to the bootstrap.
         self.spread = np.ones(p)
         if not self.exact_relations:
             self.spread = observed / np.maximum(observed - p + 1, observed / 1.5)

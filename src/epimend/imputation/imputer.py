@@ -13,6 +13,7 @@ from epimend.imputation.imputations import Imputations, Record, Replaced
 from epimend.imputation.options import MOST_IMPUTATIONS, Options, require_count
 from epimend.imputation.problem import pose
 from epimend.imputation.samplers import Cells, Sampler, WithinStudies, sampler_for
+from epimend.imputation.shifts import declared_shifts, shifted
 from epimend.imputation.variables import Continuous
 from epimend.models.model import Model
 
@@ -45,6 +46,8 @@ class Imputer:
         self.problem = problem = pose(table, model, options, weights, cluster)
         self.across, self.reason = choose_across(problem)
         self.method = choose_method(problem, self.across)
+        self.corrected = list(declared_errors(options, list(table.names)))
+        self.shifts = declared_shifts(problem)
         self.cells: dict[str, Replaced] = {}
         self.sampler: Sampler
         with single_threaded():
@@ -102,6 +105,8 @@ class Imputer:
         variable, column = self.problem.variables[name], self.table[name]
         if not isinstance(variable, Continuous):
             return cells
+        if name in self.shifts:
+            return shifted(variable, cells, *self.shifts[name])
         support = column.support if self._matched(name) else np.empty(0)
         if len(support) > 1:
             nearest = support[np.searchsorted((support[1:] + support[:-1]) / 2, cells)]
@@ -109,7 +114,7 @@ class Imputer:
         series = self.table.series(name)
         whole = variable.count or types.is_integer_dtype(series)
         whole = whole or (column.storage == "date" and not (column.observed % 1).any())
-        if not whole or variable.latent or self.problem.surrogates:
+        if not whole or variable.latent or name in self.corrected:
             return cells
         with np.errstate(all="ignore"):
             low, high = np.sort(variable.decode(np.array(variable.bounds)))
@@ -123,14 +128,13 @@ class Imputer:
     def _matched(self, name: str) -> bool:
         models = self.sampler.account.models
         return any(
-            own == name and not model.startswith(("linear", "joint", "count"))
+            own == name and not model.startswith(("linear", "joint", "count", "multilevel"))
             for own, model, _ in models
         )
 
     def _record(self, m: int) -> Record:
         problem, account = self.problem, self.sampler.account
         options, model = problem.options, problem.model
-        corrected = list(declared_errors(options, list(self.table.names)))
         how = f"{counted(m, 'imputation')} by {_METHODS[self.method]}"
         rhat = max((x for x in account.rhat.values() if not np.isnan(x)), default=None)
         if account.cycles > 1:
@@ -139,6 +143,8 @@ class Imputer:
         methods = [f"{how}; seed {self.seed}.", *problem.methods]
         if problem.auxiliary and model:
             methods.append(f"Auxiliary variables: {', '.join(problem.auxiliary)}.")
+        for key, shift in options.shifts.items():
+            methods.append(f"Imputed gaps in {key} were shifted by {shift:+g}.")
         notes = [*problem.notes, *account.notes]
         if self.across:
             methods.append(_ACROSS[self.across] + f", as {self.reason}" * bool(self.reason) + ".")
@@ -162,7 +168,7 @@ class Imputer:
             variables=[
                 name for name in (*problem.values, *problem.recodings) if name in self.table
             ],
-            corrected=corrected,
+            corrected=self.corrected,
             models=account.models,
             rhat=account.rhat,
             acceptance=account.acceptance,

@@ -1,19 +1,21 @@
 """The chained-equations loop, which serves plain and compatible imputation alike."""
 
+from copy import deepcopy
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from epimend.core.arrays import FloatArray
-from epimend.core.errors import ConvergenceError, OptionError, listing
-from epimend.imputation.conditionals import choose_conditional
+from epimend.core.errors import ConvergenceError, listing
+from epimend.core.parallel import stream
 from epimend.imputation.emb import Draws, EmBootstrap
-from epimend.imputation.options import as_names
-from epimend.imputation.outcome import OutcomeModel, outcome_design
-from epimend.imputation.predictors import Predictor, PredictorMatrix, label_of, predictors_of
+from epimend.imputation.options import MULTILEVEL
+from epimend.imputation.outcome import OutcomeModel, StudyOutcomeModel, outcome_design
+from epimend.imputation.planning import plan_steps
+from epimend.imputation.predictors import PredictorMatrix, label_of
 from epimend.imputation.problem import Problem
-from epimend.imputation.steps import Step, StepState, Workspace
-from epimend.imputation.variables import Continuous, Variable
+from epimend.imputation.steps import StepState, Workspace
+from epimend.imputation.variables import Continuous
 from epimend.stats.posterior import weak_prior
 
 
@@ -27,61 +29,39 @@ class Chain:
     outcome_memory: dict = field(default_factory=dict)
     trace: list[FloatArray] = field(default_factory=list)
 
+    @property
+    def imputation(self) -> Draws:
+        return {
+            name: draws if state.shifted is None else state.shifted
+            for (name, draws), state in zip(self.draws.items(), self.states, strict=True)
+        }
+
 
 class Loop:
-    def __init__(self, problem: Problem, compatible: bool) -> None:
-        self.problem = problem
-        self.design = outcome_design(problem, problem.studies is not None) if compatible else None
-        available = predictors_of(problem)
-        self.steps = [self._step(variable, available) for variable in problem.uncertain.values()]
-        self.predictors = [p for p in available if any(p in step.predictors for step in self.steps)]
+    def __init__(self, problem: Problem, compatible: bool, across: str | None) -> None:
+        self.problem, self.multilevel = problem, across in MULTILEVEL
+        self.design = outcome_design(problem, across == "stratified") if compatible else None
+        self.steps = plan_steps(problem, self.design, across)
+        self.predictors = list(dict.fromkeys(p for step in self.steps for p in step.predictors))
         if not any(step.accepts for step in self.steps):
             self.design = None
-        # One incomplete variable, fitted to its observed rows, has nothing to iterate.
-        first = self.steps[0]
-        self.iterates = len(self.steps) > 1 or first.accepts or first.variable.latent
+        self.iterates = not self.steps[0].alone
         self.start = EmBootstrap(problem) if self.iterates else None
         self.traced = [f"mean of {label_of(step.variable)}" for step in self.steps]
         if self.design is not None:
             blocks = self.design.involving(problem.uncertain)
-            self.watched = np.concatenate(
-                [np.arange(b.columns.start, b.columns.stop) for b in blocks]
-            )
+            self.watched = np.r_[*(block.columns for block in blocks)]
             self.traced += [f"coefficient of {self.design.names[k]}" for k in self.watched]
-
-    def _step(self, variable: Variable, available: list[Predictor]) -> Step:
-        problem, name = self.problem, variable.name
-        structural = problem.model.response.variables if problem.model else ()
-        compatible = self.design is not None
-        # The analysis model ties covariates to the outcome, so their own models leave it out.
-        is_covariate = compatible and name not in structural
-        accepts = is_covariate and self.design is not None and name in self.design.variables
-        predictors = [
-            predictor
-            for predictor in available
-            if name not in predictor.variables
-            and (predictor.role == "covariate" or not is_covariate)
-        ]
-        if name in problem.options.predictors:
-            allowed = {*as_names(problem.options.predictors[name]), *problem.surrogates}
-            if name in allowed:
-                raise OptionError(f"{name!r} cannot be its own predictor.")
-            predictors = [p for p in predictors if p.variables <= allowed or p.role == "outcome"]
-        is_time = (
-            problem.model is not None and name in structural and problem.model.response.is_survival
-        )
-        normal = (
-            (compatible and not is_time) or problem.studies is not None or bool(problem.surrogates)
-        )
-        model_name, model = choose_conditional(variable, problem.options.models.get(name), normal)
-        stratified = problem.studies is not None
-        return Step(problem, variable, model_name, model, tuple(predictors), accepts, stratified)
+        # Where nothing iterates, one fit serves every imputation.
+        self.memories: list[dict] = [{} for _ in self.steps]
+        if not self.iterates:
+            self.memories = [self.advance(Chain(stream(0)), 1, False).states[0].memory]
 
     def advance(self, chain: Chain, cycles: int, redraw_errors: bool) -> Chain:
         """Run more cycles; ``redraw_errors`` first draws any estimated error parameters anew."""
         rng = chain.rng
         if not chain.states:
-            chain.states = [StepState() for _ in self.steps]
+            chain.states = [StepState(memory=deepcopy(memory)) for memory in self.memories]
             chain.draws = self._initial_draws(rng)
             for step, state in zip(self.steps, chain.states, strict=True):
                 step.set_error(state, None)
@@ -133,7 +113,8 @@ class Loop:
             working[name][variable.rows] = draws[name]
             values[name][variable.rows] = variable.decode(draws[name])
         predictors = PredictorMatrix(self.predictors, values, problem.n)
-        outcome = None if self.design is None else OutcomeModel(problem, self.design, values)
+        kind = StudyOutcomeModel if self.multilevel else OutcomeModel
+        outcome = None if self.design is None else kind(problem, self.design, values)
         return Workspace(values, working, predictors, outcome)
 
     def in_user_units(self, traces: FloatArray) -> FloatArray:

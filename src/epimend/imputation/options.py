@@ -12,6 +12,7 @@ from epimend.imputation.error_model import Error
 
 METHODS = ("auto", "emb", "chained", "compatible")
 ACROSS = ("auto", "within", "stratified", "mlmi", "two-stage")
+MULTILEVEL = ("mlmi", "two-stage")
 MOST_IMPUTATIONS = 10_000
 MOST_CYCLES = 100_000
 
@@ -39,6 +40,10 @@ class Options:
     predictors: Mapping[str, Sequence[str]] = field(default_factory=dict)
     ridge: float = 0.0
     survival_time: str = "hazard"
+    time: str | None = None
+    last_contact: str | None = None
+    shifts: Mapping[str, float] = field(default_factory=dict)
+    mlmi_draw: str = "corrected"
 
     @classmethod
     def of(cls, **given: Any) -> "Options":
@@ -61,6 +66,10 @@ class Options:
         require_choice("method", self.method, METHODS)
         require_choice("across", self.across, ACROSS)
         require_choice("survival_time", self.survival_time, ("hazard", "log"))
+        require_choice("mlmi_draw", self.mlmi_draw, ("corrected", "published"))
+        for key, shift in self.shifts.items():
+            if not (isinstance(shift, Real) and -np.inf < shift < np.inf):
+                raise OptionError(f"The shift of {key!r} must be a number, not {shift!r}.")
         if self.cycles is not None:
             require_count("cycles", self.cycles, MOST_CYCLES)
         if not (isinstance(self.ridge, Real) and 0 <= self.ridge < np.inf):

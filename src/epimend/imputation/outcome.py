@@ -125,6 +125,56 @@ class OutcomeModel:
             self.likelihood = self._likelihood(values)
 
 
+class StudyOutcomeModel(OutcomeModel):
+    """Every study has its own coefficients, shrunk towards the others'."""
+
+    def _likelihood(self, values: Values) -> Any:
+        problem, weights = self.problem, self.problem.weights
+        assert problem.studies is not None
+        self.codes, self.parts = problem.studies.codes, problem.studies.rows()
+        return [
+            self.response.likelihood(
+                {name: values[name][rows] for name in self.response.variables},
+                None if weights is None else weights[rows],
+            )
+            for rows in self.parts
+        ]
+
+    def redraw(self, memory: dict[str, Any], rng: np.random.Generator) -> FloatArray:
+        from epimend.stats.hierarchical import draw_two_stage
+
+        X, p = self.matrix.X, self.matrix.X.shape[1]
+        every: Any = self.likelihood
+        studies = [
+            (each, X[rows]) if each.weighted(np.ones(len(rows))).any() else None
+            for each, rows in zip(every, self.parts, strict=True)
+        ]
+        draws = draw_two_stage(studies, self.prior, memory.get("modes"), rng)
+        memory["modes"] = draws.modes
+        self.coef = draws.coef[:, :p] / self.matrix.spread
+        self.eta = np.einsum("ij,ij->i", X, draws.coef[self.codes, :p])
+        extras = draws.variance[:, None] if isinstance(every[0], Gaussian) else draws.coef[:, p:]
+        densities = [
+            each.row_density(self.eta[rows], extra)
+            for each, rows, extra in zip(every, self.parts, extras, strict=True)
+        ]
+
+        def density(eta: FloatArray, rows: Rows) -> FloatArray:
+            whole = self.eta.copy()
+            whole[rows] = eta
+            for own, part in zip(densities, self.parts, strict=True):
+                whole[part] = own(whole[part], slice(None))
+            return whole[rows]
+
+        self.density = density
+        return self.coef.mean(axis=0)
+
+    def share(self, blocks: list[Block], values: Values, rows: Rows) -> FloatArray:
+        codes = self.codes[rows]
+        parts = [block.basis(values) * self.coef.T[block.columns, codes] for block in blocks]
+        return np.concatenate(parts).sum(axis=0)
+
+
 def outcome_strata(problem: Problem, values: Values) -> IntArray | None:
     """Two groups by outcome, between which a misreading may differ."""
     if problem.model is None:

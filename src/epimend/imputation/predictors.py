@@ -40,10 +40,14 @@ class Predictor:
 
 def predictors_of(problem: Problem) -> list[Predictor]:
     model = problem.model
+    trend = [
+        Predictor(block.name, block.variables, "covariate", block.basis)
+        for block in (problem.trend.blocks if problem.trend else ())
+    ]
     if model is None:
-        return [_own(variable) for variable in problem.variables.values()]
+        return [*trend, *(_own(variable, "covariate") for variable in problem.variables.values())]
     response, uncertain, study = model.response, set(problem.uncertain), problem.options.study
-    predictors, covered = [], set(response.outcome_variables)
+    predictors, covered = trend, set(response.outcome_variables)
     for block in model.design.blocks:
         if study and len(block.term) == 1 and is_levels_of(block.term[0], study):
             continue  # studies enter by the route that `across` chose
@@ -60,8 +64,11 @@ def predictors_of(problem: Problem) -> list[Predictor]:
     for stratum in response.strata:
         if len(stratum.levels) > MOST_STRATA_AS_PREDICTORS:
             covered |= set(stratum.argument.variables)
-    others = [variable for name, variable in problem.variables.items() if name not in covered]
-    return [*predictors, *map(_own, others), *_outcome_summaries(problem, model)]
+    for name, variable in problem.variables.items():
+        if name not in covered:
+            of_outcome = problem.surrogates.get(name) in response.variables
+            predictors.append(_own(variable, "outcome" if of_outcome else "covariate"))
+    return predictors + _outcome_summaries(problem, model)
 
 
 def is_own_column(block: Block, problem: Problem) -> bool:
@@ -77,8 +84,13 @@ def is_own_column(block: Block, problem: Problem) -> bool:
     return isinstance(variable, Continuous) and variable.scale.is_linear_in(expression)
 
 
-def _own(variable: Variable) -> Predictor:
-    return Predictor(label_of(variable), frozenset([variable.name]), "covariate", variable.basis)
+def _own(variable: Variable, role: str) -> Predictor:
+    return Predictor(label_of(variable), frozenset([variable.name]), role, variable.basis)
+
+
+def last_contact(name: str) -> Predictor:
+    """When the lost were last seen; it predicts only their outcomes."""
+    return Predictor(name, frozenset([name]), "outcome", lambda x: np.nan_to_num(x[name])[None])
 
 
 def label_of(variable: Variable) -> str:
@@ -104,8 +116,8 @@ def _outcome_summaries(problem: Problem, model: Model) -> list[Predictor]:
             summaries["cumulative hazard"] = response.variables, partial(_hazard, problem, model)
         if use_log or not problem.uncertain.keys().isdisjoint(response.variables):
             summaries["log time"] = variables_of(*outcome[:-1]), partial(_log_time, model)
-    units = any(variable.units is not None for variable in problem.uncertain.values())
-    if units and problem.clusters is not None:
+    units = [each.units for each in problem.uncertain.values() if each.units is not None]
+    if problem.clusters is not None and any(_spans(each, problem.clusters) for each in units):
         summaries |= {
             f"{name} of the cluster": (names, partial(_cluster_total, problem.clusters, compute))
             for name, (names, compute) in summaries.items()
@@ -156,6 +168,11 @@ def _log_time(model: Model, values: Values) -> FloatArray:
     return np.log(time + np.nanmean(time) / 4)
 
 
+def _spans(units: IntArray, clusters: IntArray) -> bool:
+    """Whether each cluster has just one true value."""
+    return bool(np.count_nonzero(units == np.arange(len(units))) == clusters.max() + 1)
+
+
 def _cluster_total(clusters: IntArray, compute: Callable, values: Values) -> FloatArray:
     return np.bincount(clusters, compute(values))[clusters].astype(float)
 
@@ -195,10 +212,7 @@ class PredictorMatrix:
                 np.subtract(predictor.compute(values), self.centre[columns, None], out=target)
                 target *= 1 / self.spread[columns, None]
 
-    def columns_of(self, chosen: Collection[Predictor]) -> IntArray:
-        """The ones, and the columns of those predictors."""
-        wanted = np.zeros(len(self.Z), dtype=bool)
-        wanted[0] = True
-        for predictor, columns in zip(self.predictors, self.slices, strict=True):
-            wanted[columns] = predictor in chosen
-        return np.flatnonzero(wanted)
+    def columns_of(self, chosen: Iterable[Predictor]) -> IntArray:
+        """The ones, and then the columns of those predictors."""
+        places = dict(zip(self.predictors, self.slices, strict=True))
+        return np.r_[0, *(places[predictor] for predictor in chosen)]

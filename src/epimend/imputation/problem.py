@@ -6,18 +6,24 @@ from functools import cached_property
 import numpy as np
 
 from epimend.core.arrays import FloatArray, IntArray
-from epimend.core.errors import OptionError, counted, listing
+from epimend.core.errors import DataError, OptionError, counted, listing
 from epimend.data.column import Column
+from epimend.data.design import Design
 from epimend.data.expression import Expression, Name
 from epimend.data.formula import Survival, variables_of
 from epimend.data.table import Groups, Table
 from epimend.imputation.declare import Declared, as_expression, declare, declared_errors
+from epimend.imputation.longitudinal import (
+    FEWEST_REPEATS,
+    carried_forward,
+    neighbours,
+    time_design,
+    whole_clusters,
+)
 from epimend.imputation.options import Options
 from epimend.imputation.selection import select
 from epimend.imputation.variables import Continuous, Discrete, Variable
 from epimend.models.model import Model, compact
-
-FEWEST_REPEATS = 10  # of a pattern, before it is taken for a rule of the data
 
 
 @dataclass(frozen=True)
@@ -27,10 +33,11 @@ class Problem:
     variables: dict[str, Variable]  # complete ones too
     values: dict[str, FloatArray]  # as the table encodes them; NaN or stale where unknown
     auxiliary: tuple[str, ...]  # variables outside the analysis
-    surrogates: tuple[str, ...]  # readings that say nothing more once the truth is known
+    surrogates: dict[str, str]  # readings that only help to predict a variable, and that variable
     weights: FloatArray | None
     clusters: IntArray | None
     studies: Groups | None
+    trend: Design | None = None  # terms of time, in longitudinal data
     recodings: dict[str, tuple[str, FloatArray]] = field(default_factory=dict)
     methods: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
@@ -84,7 +91,9 @@ def pose(
         raise OptionError(f"{listing(used)} describes an error, so it cannot also be a predictor.")
     named = [*analysed, *errors, *variables_of(*extra), *options.columns, *described]
     named = [name for name in dict.fromkeys(named) if name != options.study]
+    trend = _trend(table, model, options, cluster)
     reserved = companions | set(filter(None, (weights, cluster, options.study)))
+    reserved |= set(trend.variables if trend else ())
     selection = select(table, options, named, reserved, model is not None)
     builder = _Builder(table, model.values() if model else {}, notes=selection.notes)
     # Studies often number their participants alike.
@@ -101,8 +110,15 @@ def pose(
             builder.add(declare(name, table, options, own, errors.get(name), count))
     if formula and formula.survival:
         builder.keep_times_possible(formula.survival)
+    if options.last_contact is not None:
+        builder.follow_the_lost(options.last_contact, model)
+    if options.study is not None:
+        builder.values |= table.values([options.study])
+    if trend is not None:
+        builder.values |= table.values(trend.variables)
     if clusters is not None:
-        builder.share_within(clusters, model)
+        time = None if trend is None else table[trend.variables[0]].values
+        builder.share_within(clusters, time, model)
     outside = [name for name in builder.variables if name not in (*analysed, *builder.surrogates)]
     return Problem(
         options,
@@ -110,14 +126,26 @@ def pose(
         builder.variables,
         builder.values or {"": np.zeros(len(table))},
         tuple(outside),
-        tuple(builder.surrogates),
+        builder.surrogates,
         None if weights is None else table.weights(weights),
         clusters,
         None if options.study is None else table.groups(options.study),
+        trend,
         builder.recodings,
         tuple(builder.methods),
         tuple(builder.notes),
     )
+
+
+def _trend(
+    table: Table, model: Model | None, options: Options, cluster: str | None
+) -> Design | None:
+    start = model.formula.survival.start if model and model.formula.survival else None
+    if options.time is not None and cluster is None:
+        raise OptionError("time= needs cluster=, the column that names each row's person.")
+    if options.time is None and not (cluster and isinstance(start, Name)):
+        return None
+    return time_design(options.time or getattr(start, "name", ""), table)
 
 
 def _prior_column(key: object) -> str:
@@ -131,7 +159,7 @@ class _Builder:
     table: Table
     values: dict[str, FloatArray]
     variables: dict[str, Variable] = field(default_factory=dict)
-    surrogates: list[str] = field(default_factory=list)
+    surrogates: dict[str, str] = field(default_factory=dict)
     recodings: dict[str, tuple[str, FloatArray]] = field(default_factory=dict)
     methods: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -141,7 +169,7 @@ class _Builder:
         self.variables[name], self.values[name] = declared.variable, declared.values
         self.methods += declared.methods
         if surrogate := declared.surrogate:
-            self.surrogates.append(surrogate.name)
+            self.surrogates[surrogate.name] = name
             self.variables[surrogate.name] = surrogate
             self.values[surrogate.name] = self.table[name].values
 
@@ -186,27 +214,66 @@ class _Builder:
                 floor = np.fmax(variable.bounds[0], variable.encode(np.zeros(1))[0])
                 self.variables[name] = replace(variable, bounds=(floor, variable.bounds[1]))
 
-    def share_within(self, clusters: IntArray, model: Model | None) -> None:
-        """Give one true value to the rows of a cluster that repeat a single measurement."""
-        start = model.response.start if model else None
-        for name, variable in self.variables.items():
-            if not len(variable.rows) or (model and name in model.response.outcome_variables):
+    def share_within(
+        self, clusters: IntArray, time: FloatArray | None, model: Model | None
+    ) -> None:
+        """Give one true value to rows that repeat one measurement; add other visits to the rest."""
+        order = None if time is None else np.lexsort((time, clusters))
+        response = model and model.response
+        for name, variable in list(self.variables.items()):
+            is_outcome = response is not None and name in response.outcome_variables
+            if not len(variable.rows) or (is_outcome and response and response.is_survival):
                 continue
-            reading = variable.recorded
-            if isinstance(variable, Discrete) and np.isnan(reading).all():
-                reading = self.table[name].values
-            units = _whole_clusters(reading, clusters)
+            misread = isinstance(variable, Discrete) and variable.misreading is not None
+            stated = misread and np.isnan(variable.recorded).all()
+            reading = self.table[name].values if stated else variable.recorded
+            units = None if is_outcome else whole_clusters(reading, clusters)
             if units is not None:
                 gaps = np.isnan(reading) & ~np.isnan(reading[units])
                 variable = variable.take(units, units)
                 self._record(variable, gaps & ~variable.unknown)
                 self.notes.append(f"{name!r} is the same throughout each cluster, and stays so.")
-            elif start is not None and isinstance(variable, Continuous) and variable.noise:
-                units = _carried_forward(reading, clusters, start.evaluate(self.values))
-                if carried := np.count_nonzero(units != np.arange(len(units))):
-                    self.variables[name] = variable.take(units, units)
-                    rows = counted(carried, "row")
-                    self.notes.append(f"In {rows}, {name!r} repeats the measurement before it.")
+            elif order is not None and not misread and name not in self.surrogates:
+                intervals = response is not None and response.start is not None
+                if intervals and isinstance(variable, Continuous):
+                    variable = self._with_runs(variable, carried_forward(reading, clusters, order))
+                for other, values in neighbours(variable, self.values[name], clusters, order):
+                    self.variables[other.name], self.values[other.name] = other, values
+                    self.surrogates[other.name] = name
+
+    def _with_runs(self, variable: Variable, units: IntArray | None) -> Variable:
+        if units is not None:
+            self.variables[variable.name] = variable = variable.take(units, units)
+            rows = counted(np.count_nonzero(units != np.arange(len(units))), "row")
+            self.notes.append(f"In {rows}, {variable.name!r} repeats the measurement before it.")
+        return variable
+
+    def follow_the_lost(self, name: str, model: Model | None) -> None:
+        """The untraced have no survival time, whatever date stands in its place."""
+        survival = model and model.formula.survival
+        if not (survival and not survival.start and isinstance(survival.stop, Name)):
+            raise OptionError("last_contact= needs an outcome of the form Surv(time, event).")
+        table, time = self.table, self.variables.get(survival.stop.name)
+        self.values[name] = last = table.evaluate(Name(name))
+        untraced = np.any([table[x].missing for x in variables_of(*survival.parts)], axis=0)
+        if (unexplained := untraced & np.isnan(last)).any():
+            raise DataError(
+                f"The outcome is missing in {table.name_rows(unexplained)} that have no {name!r}. "
+                "Give their time of last contact."
+            )
+        traced = ~untraced & ~np.isnan(last)
+        if (early := traced & (table[survival.stop.name].values < last)).any():
+            raise DataError(f"{survival.stop} comes before {name!r} in {table.name_rows(early)}.")
+        if traced.sum() < FEWEST_REPEATS or not isinstance(time, Continuous):
+            raise DataError(
+                f"Only {counted(traced.sum(), 'row')} with a {name!r} have a known outcome, too "
+                "few to impute the others from. Censor the untraced at their last contact."
+            )
+        self.variables[time.name] = replace(
+            time, recorded=np.where(untraced, np.nan, time.recorded)
+        )
+        lost = counted(untraced.sum(), "untraced row")
+        self.methods.append(f"Outcomes of {lost} were imputed from {traced.sum():,} traced ones.")
 
     def _record(self, variable: Variable, deduced: np.ndarray) -> None:
         self.variables[variable.name] = variable
@@ -217,23 +284,3 @@ class _Builder:
             np.isnan(exact), variable.decode(variable.recorded[deduced]), exact
         )
         self.values[variable.name] = values
-
-
-def _whole_clusters(reading: FloatArray, clusters: IntArray) -> IntArray | None:
-    """Each row's cluster's first observed row, if no cluster ever shows two different values."""
-    order = np.lexsort((np.isnan(reading), clusters))
-    leaders = order[np.flatnonzero(np.diff(clusters[order], prepend=-1))][clusters]
-    seen = ~np.isnan(reading) & (leaders != np.arange(len(reading)))
-    if (reading[seen] != reading[leaders[seen]]).any():
-        return None
-    # A rare category agrees with itself by chance, so count only repeats of the other values.
-    repeats = np.unique(reading[seen], return_counts=True)[1]
-    return leaders if repeats.sum() - repeats.max(initial=0) >= FEWEST_REPEATS else None
-
-
-def _carried_forward(reading: FloatArray, clusters: IntArray, start: FloatArray) -> IntArray:
-    order = np.lexsort((start, clusters))
-    new = np.append(True, (np.diff(clusters[order]) != 0) | (np.diff(reading[order]) != 0))
-    units = np.empty_like(order)
-    units[order] = order[new][np.cumsum(new) - 1]
-    return units

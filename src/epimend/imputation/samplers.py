@@ -86,9 +86,16 @@ class ChainSampler(Sampler):
     With a fixed number of cycles, every imputation has a chain of its own instead.
     """
 
-    def __init__(self, problem: Problem, seed: int, key: tuple[int, ...], compatible: bool) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        seed: int,
+        key: tuple[int, ...],
+        compatible: bool,
+        across: str | None,
+    ) -> None:
         super().__init__(problem, seed, key)
-        self.loop = loop = Loop(problem, compatible)
+        self.loop = loop = Loop(problem, compatible, across)
         self.chains: list[Chain] = []
         self.unused = 0  # chains whose present state has yet to become an imputation
         for step in loop.steps:
@@ -108,7 +115,7 @@ class ChainSampler(Sampler):
             chains = self._advanced(fresh, cycles if cycles and loop.iterates else 1, True, workers)
             if not self.drawn:
                 self._record(chains)
-            yield from (chain.draws for chain in chains)
+            yield from (chain.imputation for chain in chains)
             return
         if not self.chains:
             self._mix(min(max(count, FEWEST_CHAINS), MOST_CHAINS), workers)
@@ -117,16 +124,17 @@ class ChainSampler(Sampler):
             if not self.unused:
                 self.unused = min(self.drawn + count - k, len(self.chains) - turn)
                 due = slice(turn, turn + self.unused)
-                spacing = self.account.cycles // 2
+                # Mixing took about five times as long as a chain needs to forget a value.
+                spacing = self.account.cycles // (2 if loop.estimates_errors else 3)
                 self.chains[due] = self._advanced(self.chains[due], spacing, True, workers)
             self.unused -= 1
-            yield self.chains[turn].draws
+            yield self.chains[turn].imputation
 
     def _advanced(
         self, chains: list[Chain], cycles: int, redraw_errors: bool, workers: int | None
     ) -> list[Chain]:
-        advance = partial(self.loop.advance, cycles=cycles, redraw_errors=redraw_errors)
-        return parallel_map(advance, chains, workers, "Imputing")
+        jobs = [(chain, cycles, redraw_errors) for chain in chains]
+        return parallel_map(partial(_advance, self.loop), jobs, workers, "Imputing")
 
     def _mix(self, count: int, workers: int | None) -> None:
         """Error parameters stay at their estimates meanwhile, so the chains share one target."""
@@ -162,6 +170,10 @@ class ChainSampler(Sampler):
                 account.acceptance[step.variable.name] = accepted / visits
 
 
+def _advance(loop: Loop, job: tuple[Chain, int, bool]) -> Chain:
+    return loop.advance(*job)
+
+
 def sampler_for(
     problem: Problem, method: str, seed: int, key: tuple[int, ...] = (), across: str | None = None
 ) -> Sampler:
@@ -169,7 +181,7 @@ def sampler_for(
         return NothingToDraw(problem, seed, key)
     if method == "emb":
         return JointSampler(problem, seed, key)
-    return ChainSampler(problem, seed, key, method == "compatible")
+    return ChainSampler(problem, seed, key, method == "compatible", across)
 
 
 class WithinStudies(Sampler):

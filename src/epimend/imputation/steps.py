@@ -1,14 +1,16 @@
 """One step of the chained loop: redraw one variable's unknown cells given everything else."""
 
+from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from epimend.core.arrays import FloatArray, IntArray, Rows
+from epimend.core.arrays import BoolArray, FloatArray, IntArray, Rows
 from epimend.core.errors import ConvergenceError
-from epimend.imputation.conditionals import Conditional, Task
+from epimend.imputation.conditionals import Conditional, StudyCodes, Task
 from epimend.imputation.outcome import OutcomeModel, outcome_strata
 from epimend.imputation.predictors import Predictor, PredictorMatrix, study_contrasts
 from epimend.imputation.problem import Problem
@@ -19,6 +21,7 @@ from epimend.stats.predictive import Categorical, Normal, Predictive, Sampled, m
 # Metropolis steps are repeated until a typical row has this little chance of not moving.
 CHANCE_OF_STAYING = 0.15
 MOST_METROPOLIS_STEPS = 12
+MOST_VARYING = 6  # random effects in a mixed imputation model
 
 
 @dataclass
@@ -39,13 +42,13 @@ class StepState:
     memory: dict[str, Any] = field(default_factory=dict)
     acceptance: float = 0.0  # summed over visits
     visits: int = 0
-    metropolis_steps: int = 0
+    shifted: FloatArray | None = None  # the draws to report, where a shift makes them differ
 
 
 @dataclass(frozen=True)
 class Step:
     """``accepts`` says that the analysis model weighs the draws, rather than the outcome
-    standing among their predictors. ``stratified`` gives each study its own intercept.
+    standing among their predictors. ``shift`` is added to the log odds of imputed gaps.
     """
 
     problem: Problem
@@ -54,10 +57,14 @@ class Step:
     model: Conditional
     predictors: tuple[Predictor, ...]
     accepts: bool
-    stratified: bool
+    across: str | None = None
+    varying: tuple[Predictor, ...] = ()  # the first predictors, whose effects differ by study
+    population: BoolArray | None = None  # the rows that resemble the unknown ones, if not all
+    shift: FloatArray | None = None  # (levels,)
+    alone: bool = False  # no other step changes this one's data
 
     @cached_property
-    def _leading(self) -> np.ndarray:
+    def _leading(self) -> BoolArray:
         units = self.variable.units
         n = self.problem.n
         return np.ones(n, dtype=bool) if units is None else units == np.arange(n)
@@ -65,7 +72,8 @@ class Step:
     @cached_property
     def fit_rows(self) -> Rows:
         """Given the outcome, rows with nothing observed add nothing; without it, they do."""
-        return _as_rows(self._leading & (self.accepts | self.variable.informed))
+        chosen = self._leading & (self.accepts | self.variable.informed)
+        return _as_rows(chosen if self.population is None else chosen & self.population)
 
     @cached_property
     def rows(self) -> Rows:
@@ -124,7 +132,7 @@ class Step:
             density, now, commit = space.outcome.judge(name, self.rows, space.values)
             draws = self._weighed(predictive, density, now, space, state, rng)
         else:
-            draws = predictive.sample(rng)
+            draws = self._sample(predictive, state, rng)
         draws = draws if self.target_of is None else draws[self.target_of]
         decoded = variable.decode(draws)
         if commit is not None:
@@ -133,12 +141,22 @@ class Step:
         space.predictors.refresh(space.values, [name])
         return draws
 
+    def _sample(
+        self, predictive: Predictive, state: StepState, rng: np.random.Generator
+    ) -> FloatArray:
+        if self.shift is not None and isinstance(predictive, Categorical):
+            # The chain goes on unshifted; fed back, a shift would compound from cycle to cycle.
+            tilt = self.shift[:, None] * ~self.variable.informed[self.targets]
+            shifted = Categorical(predictive.log_probabilities + tilt).sample(deepcopy(rng))
+            state.shifted = shifted if self.target_of is None else shifted[self.target_of]
+        return predictive.sample(rng)
+
     def _task(
         self, space: Workspace, columns: IntArray, prior: FloatArray, state: StepState
     ) -> Task:
         Z = space.predictors.Z.take(columns, axis=0)
         studies = self.problem.studies
-        if self.stratified and studies is not None:
+        if self.across == "stratified" and studies is not None:
             measuring = np.bincount(studies.codes, self.variable.informed) > 0
             Z = np.concatenate([Z, study_contrasts(studies.codes, measuring)])
             prior = np.pad(prior, (0, len(Z) - len(prior)))
@@ -149,7 +167,16 @@ class Step:
         y = space.working[self.variable.name][fit_rows]
         if len(y) < 2 * len(X):  # more parameters than the rows can bear
             prior = prior + np.diag(np.append(0.0, np.full(len(X) - 1, len(X) / 2)))
-        return Task(self.variable, y, X.T, X_new.T, prior, *self._sampling, state.memory)
+        task = Task(self.variable, y, X.T, X_new.T, prior, *self._sampling, state.memory)
+        if studies is None:
+            return task
+        # A centre of a study that never measured the variable is taken to be like the others.
+        idle = X.min(axis=1) == X.max(axis=1)
+        idle[0] = False
+        varying = np.flatnonzero(~idle[: len(space.predictors.columns_of(self.varying))])
+        codes = studies.codes[fit_rows], studies.codes[self.targets]
+        by_study = StudyCodes(len(studies.labels), *codes, varying[:MOST_VARYING], self.alone)
+        return replace(task, prior=prior + np.diag(1e6 * idle), studies=by_study)
 
     def _with_readings(
         self, predictive: Predictive, space: Workspace, state: StepState, rng: np.random.Generator
@@ -186,7 +213,7 @@ class Step:
     def _weighed(
         self,
         predictive: Predictive,
-        density: Any,
+        density: Callable[[FloatArray], FloatArray],
         now: FloatArray,
         space: Workspace,
         state: StepState,
@@ -196,7 +223,7 @@ class Step:
         variable, target_of = self.variable, self.target_of
 
         def by_target(by_row: FloatArray) -> FloatArray:
-            return by_row if target_of is None else np.bincount(target_of, by_row)
+            return by_row if target_of is None else np.bincount(target_of, by_row).astype(float)
 
         def log_likelihood(working: FloatArray) -> FloatArray:
             by_row = working if target_of is None else working[target_of]
@@ -205,7 +232,7 @@ class Step:
         if isinstance(predictive, Categorical):
             prior = predictive.log_probabilities
             each = [log_likelihood(np.full(prior.shape[1], level)) for level in range(len(prior))]
-            return Categorical(prior + np.array(each)).sample(rng)
+            return self._sample(Categorical(prior + np.array(each)), state, rng)
         assert isinstance(predictive, Normal | Sampled)
         staying = 1 - state.acceptance / state.visits if state.visits else 0.5
         needed = np.log(CHANCE_OF_STAYING) / np.log(np.clip(staying, 1e-3, 0.999))
@@ -216,11 +243,10 @@ class Step:
         )
         state.acceptance += acceptance
         state.visits += 1
-        state.metropolis_steps += steps
         return draws
 
 
-def _as_rows(chosen: np.ndarray) -> Rows:
+def _as_rows(chosen: BoolArray) -> Rows:
     """A slice where possible, which spares a copy."""
     return slice(None) if chosen.all() else np.flatnonzero(chosen)
 

@@ -1,7 +1,7 @@
 """What every result offers: a table, and a description of how it was reached."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -88,10 +88,24 @@ def wald_table(
     )
 
 
+def attempted(runs: Mapping[str, Callable[[], Result]]) -> dict[str, Result | EpimendError]:
+    """Each analysis's result, or the reason that these data do not allow it."""
+    results: dict[str, Result | EpimendError] = {}
+    for label, run in runs.items():
+        try:
+            results[label] = run()
+        except EpimendError as error:
+            results[label] = error
+    return results
+
+
 def side_by_side(
-    results: Mapping[str, Result | EpimendError], exponentiate: bool, level: float
+    results: Mapping[str, Result | EpimendError],
+    exponentiate: bool,
+    level: float,
+    terms: Sequence[str] | None = None,
 ) -> pd.DataFrame:
-    """Several analyses under (analysis, statistic) columns, by the terms of the last."""
+    """Several analyses under (analysis, statistic) columns; by default, for the last one's terms."""
     shown = ["estimate", "se", "ci_low", "ci_high"]
     tables = {
         label: result.table(exponentiate, level)[shown]
@@ -99,9 +113,9 @@ def side_by_side(
         else pd.DataFrame(columns=shown, dtype=float)
         for label, result in results.items()
     }
-    terms = [*tables.values()][-1].index
+    index = [*tables.values()][-1].index if terms is None else pd.Index(terms, name="term")
     table = pd.concat(
-        {label: part.reindex(terms) for label, part in tables.items()},
+        {label: part.reindex(index) for label, part in tables.items()},
         axis=1,
         names=["analysis", "statistic"],
     )

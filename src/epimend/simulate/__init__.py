@@ -1,7 +1,23 @@
 """Data with a known truth, and simulation studies."""
 
 from epimend.simulate.dental import dental
+from epimend.simulate.designs import DESIGNS, run
 from epimend.simulate.hiv_cohort import hiv
+from epimend.simulate.scenarios import SCENARIOS, scenario
+from epimend.simulate.several_studies import consortium, meta
 from epimend.simulate.simulated import Simulated
+from epimend.simulate.study import SimulationStudy, study
 
-__all__ = ["Simulated", "dental", "hiv"]
+__all__ = [
+    "DESIGNS",
+    "SCENARIOS",
+    "Simulated",
+    "SimulationStudy",
+    "consortium",
+    "dental",
+    "hiv",
+    "meta",
+    "run",
+    "scenario",
+    "study",
+]

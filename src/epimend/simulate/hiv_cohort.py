@@ -16,6 +16,7 @@ def hiv(
     *,
     effects: tuple[float, float] = (-0.3, 0.3),
     error_sds: tuple[float, float] = (0.26, 0.255),
+    assumed_sds: tuple[float, float] | None = None,
     missing: str | float = "early",
     null_covariates: bool = False,
     seed: Seed = None,
@@ -26,6 +27,8 @@ def hiv(
     ----------
     effects, error_sds
         Log hazard ratios and error SDs of the two markers.
+    assumed_sds
+        The error SDs that the analyst believes in, if not the true ones.
     missing
         "early" for about 9%, among short follow-up times; "late" among long ones; or a
         proportion missing completely at random.
@@ -54,7 +57,7 @@ def hiv(
     terms = ("log(cd4)", "log10(vl)")
     truth = dict(zip(terms, effects, strict=True)) | dict.fromkeys(list(common)[2:], 0.0)
     formula = f"Surv(time, died) ~ {' + '.join(truth)}"
-    errors = dict(zip(terms, error_sds, strict=True))
+    errors = dict(zip(terms, assumed_sds or error_sds, strict=True))
     return Simulated(frame(recorded), formula, pd.Series(truth), frame(markers), {"errors": errors})
 
 

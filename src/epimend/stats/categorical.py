@@ -61,7 +61,7 @@ class Multinomial(CategoryModel):
 
 
 class Ordinal(CategoryModel):
-    """P(code <= l) = expit(threshold_l - X coef). The first threshold is 0; the rest follow coef."""
+    """P(code <= l) = expit(threshold_l - X coef). Thresholds after the first, 0, follow coef."""
 
     def initial(self, X: FloatArray) -> FloatArray:
         below = np.cumsum(self.counts)[:-1] / self.counts.sum()

@@ -1,0 +1,51 @@
+"""The analyses to compare when some studies never measured a confounder."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from epimend.analysis.adjustment import model_without, unmeasured_by_study
+from epimend.core.errors import DataError, listing
+from epimend.imputation.options import Options
+from epimend.models.result import Result
+
+if TYPE_CHECKING:
+    from epimend.analysis.analyze import Plan
+
+
+def consortium_alternatives(
+    plan: "Plan", own: Callable[[], Result]
+) -> dict[str, Callable[[], Result]] | None:
+    """None unless the plan has several studies, of which some lack a covariate."""
+    model, study = plan.model, plan.options.study
+    if study is None:
+        return None
+    studies = model.table.groups(study)
+    lacking = unmeasured_by_study(model, studies)
+    confounders = frozenset().union(*lacking) - set(model.response.outcome_variables)
+    if not confounders:
+        return None
+    plain = replace(plan, options=Options(study=study))
+
+    def complete_studies() -> Result:
+        rows = np.flatnonzero(np.array([not names for names in lacking])[studies.codes])
+        if not len(rows):
+            raise DataError(f"No study measured all of {listing(sorted(confounders))}.")
+        return replace(plain, model=model_without(model, (), model.table.subset(rows))).run()
+
+    def left_out() -> Result:
+        return replace(plain, model=model_without(model, confounders)).run()
+
+    def joint() -> Result:
+        from epimend.analysis.fpama_model import Settings, fit_fpama
+
+        blocks = [b for b in model.design.blocks if b.variables.isdisjoint({*confounders, study})]
+        terms = [label for block in blocks for label in block.labels]
+        return fit_fpama(model, terms, Settings(study, "reml", 0, 20, plan.seed, plan.workers))
+
+    runs = {"complete studies": complete_studies, "confounder left out": left_out, "FPAMA": joint}
+    if plan.options.errors:
+        runs["imputed"] = replace(plan, options=replace(plan.options, errors={})).run
+    return runs | {"corrected" if plan.options.errors else "imputed": own}

@@ -1,0 +1,86 @@
+"""Conditional models that borrow across studies while letting each study differ."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from epimend.core.arrays import FloatArray
+from epimend.data.table import Groups
+from epimend.imputation.conditionals import Conditional, Task
+from epimend.imputation.variables import Discrete
+from epimend.stats.glm import Binomial, Gaussian, softplus
+from epimend.stats.hierarchical import StudyDraws, draw_mixed, draw_two_stage
+from epimend.stats.mixed import fit_mixed
+from epimend.stats.predictive import Categorical, Normal, Predictive
+
+Drawer = Callable[[Task, str, np.random.Generator], StudyDraws]
+
+
+def multilevel_conditional(across: str, published: bool) -> Conditional:
+    drawer = partial(_mixed, published) if across == "mlmi" else _two_stage
+    return partial(_predict, drawer)
+
+
+def _predict(drawer: Drawer, task: Task, rng: np.random.Generator) -> Predictive:
+    assert task.studies is not None
+    new = task.studies.new
+
+    def linear_predictor(draws: StudyDraws) -> FloatArray:
+        return np.einsum("ij,ij->i", task.X_new, draws.coef[new])
+
+    if not isinstance(task.variable, Discrete):
+        draws = drawer(task, "gaussian", rng)
+        return Normal(linear_predictor(draws), np.sqrt(draws.variance)[new])
+    # Several levels are a sequence of binary choices: this level, or one of those after it.
+    levels = len(task.variable.support)
+    log_probabilities = np.zeros((levels, len(new)))
+    for level in range(levels - 1):
+        eta = linear_predictor(drawer(_choice(task, level), "binomial", rng))
+        log_probabilities[level:] -= softplus(eta)
+        log_probabilities[level + 1 :] += eta
+    return Categorical(log_probabilities)
+
+
+def _choice(task: Task, level: int) -> Task:
+    """Among rows at this level or later: whether it is a later one."""
+    assert task.studies is not None
+    rows = np.flatnonzero(task.y >= level) if level else slice(None)
+    return replace(
+        task,
+        y=(task.y[rows] > level).astype(float),
+        X=task.X[rows],
+        weights=None if task.weights is None else task.weights[rows],
+        studies=replace(task.studies, fitted=task.studies.fitted[rows]),
+        memory=task.memory.setdefault(f"level {level}", {}),
+    )
+
+
+def _mixed(published: bool, task: Task, family: str, rng: np.random.Generator) -> StudyDraws:
+    studies, memory = task.studies, task.memory
+    assert studies is not None
+    groups, varying = studies.fitted, studies.varying
+    if groups.min() == groups.max():  # one study says nothing of how studies differ
+        return _two_stage(task, family, rng)
+    if not (studies.unchanging and "fit" in memory):
+        memory["fit"] = fit_mixed(
+            task.X, task.X[:, varying], task.y, groups, family,
+            blocks=[[k] for k in range(len(varying))], start=memory.get("fit"),
+            n_groups=studies.count, penalty=task.prior,
+        )  # fmt: skip
+    return draw_mixed(memory["fit"], task.X, varying, task.y, groups, family, published, rng)
+
+
+def _two_stage(task: Task, family: str, rng: np.random.Generator) -> StudyDraws:
+    assert task.studies is not None
+    kind, weights = Gaussian if family == "gaussian" else Binomial, task.weights
+    each = [
+        (kind(task.y[rows], None if weights is None else weights[rows]), task.X[rows])
+        if len(rows) and (weights is None or weights[rows].any())
+        else None
+        for rows in Groups("", task.studies.fitted, ("",) * task.studies.count).rows()
+    ]
+    draws = draw_two_stage(each, task.prior, task.memory.get("modes"), rng)
+    task.memory["modes"] = draws.modes
+    return draws

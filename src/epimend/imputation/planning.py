@@ -1,0 +1,112 @@
+"""Decides each step of the chained loop: its model, its predictors and its rows."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from epimend.core.errors import OptionError
+from epimend.data.design import Design
+from epimend.data.expression import Name
+from epimend.data.formula import variables_of
+from epimend.imputation.conditionals import after_last_contact, choose_conditional
+from epimend.imputation.options import MULTILEVEL, as_names
+from epimend.imputation.predictors import Predictor, last_contact, predictors_of
+from epimend.imputation.problem import Problem
+from epimend.imputation.steps import Step
+from epimend.imputation.variables import Discrete, Variable
+
+
+def plan_steps(problem: Problem, design: Design | None, across: str | None) -> list[Step]:
+    """``design`` is that of the analysis model, if imputation is to be compatible with it."""
+    available = predictors_of(problem)
+    steps = [_step(problem, x, available, design, across) for x in problem.uncertain.values()]
+    if len(steps) == 1 and not (steps[0].accepts or steps[0].variable.latent):
+        return [replace(steps[0], alone=True)]
+    return steps
+
+
+def _step(
+    problem: Problem,
+    variable: Variable,
+    available: list[Predictor],
+    design: Design | None,
+    across: str | None,
+) -> Step:
+    name, options, response = (
+        variable.name,
+        problem.options,
+        problem.model and problem.model.response,
+    )
+    structural = response is not None and problem.surrogates.get(name, name) in response.variables
+    # The analysis model ties covariates to the outcome, so their own models leave it out.
+    is_covariate = design is not None and not structural
+    accepts = design is not None and is_covariate and name in design.variables
+    predictors = [
+        predictor
+        for predictor in available
+        if name not in predictor.variables and (predictor.role == "covariate" or not is_covariate)
+    ]
+    if name in options.predictors:
+        allowed = {*as_names(options.predictors[name]), *problem.surrogates}
+        if name in allowed:
+            raise OptionError(f"{name!r} cannot be its own predictor.")
+        predictors = [p for p in predictors if p.variables <= allowed or p.role == "outcome"]
+    # Matching suits skewed survival times; elsewhere a density is needed, or is more exact.
+    is_time = structural and response is not None and response.is_survival
+    normal = not is_time and bool(design or across or problem.surrogates)
+    asked = options.models.get(name)
+    model_name, model = choose_conditional(variable, asked, normal)
+    step = Step(problem, variable, model_name, model, tuple(predictors), accepts, across)
+    if isinstance(variable, Discrete) and name in options.shifts:
+        step = replace(step, shift=_odds_shift(problem, variable))
+    if options.last_contact and is_time:
+        return _among_the_lost(step, options.last_contact)
+    if across in MULTILEVEL and asked is None and model_name != "pmm":
+        return _multilevel(step, across)
+    return replace(step, across=across and "stratified")
+
+
+def _odds_shift(problem: Problem, variable: Discrete) -> np.ndarray:
+    """Towards the affirmative of two levels, or by each step up an ordered scale."""
+    levels = np.arange(len(variable.support), dtype=float)
+    if len(levels) > 2 and not variable.ordered:
+        raise OptionError(f"The categories of {variable.name!r} have no order to shift along.")
+    column = problem.model.table[variable.name] if problem.model else None
+    reverse = column is not None and len(levels) == 2 and column.affirmative == 0
+    return problem.options.shifts[variable.name] * (levels[::-1] if reverse else levels)
+
+
+def _among_the_lost(step: Step, name: str) -> Step:
+    problem, last = step.problem, step.problem.values[name]
+    predictors = (*step.predictors, last_contact(name))
+    across = step.across and "stratified"
+    step = replace(step, predictors=predictors, population=~np.isnan(last), across=across)
+    assert problem.model is not None
+    if problem.model.response.stop != Name(step.variable.name):
+        return step
+    model = partial(after_last_contact, last[step.fit_rows], last[step.targets])
+    return replace(step, model_name="time after last contact", model=model)
+
+
+def _multilevel(step: Step, across: str) -> Step:
+    """The outcome's coefficients vary by study, then those that do in the analysis, then others."""
+    from epimend.imputation.multilevel import multilevel_conditional
+
+    problem = step.problem
+    formula = problem.model and problem.model.formula
+    slopes = [term for bar in formula.bars for term in bar.terms] if formula else []
+    leading = variables_of(*(factor for term in slopes for factor in term))
+    if formula and not leading and formula.terms:
+        leading = variables_of(*formula.terms[0])
+    outcome = [p for p in step.predictors if p.role == "outcome"]
+    varying = outcome + [
+        p for p in step.predictors if p.role != "outcome" and p.variables <= {*leading}
+    ]
+    predictors = tuple(dict.fromkeys([*varying, *step.predictors]))
+    model = multilevel_conditional(across, problem.options.mlmi_draw == "published")
+    kind = "logistic" if isinstance(step.variable, Discrete) else "linear"
+    return replace(
+        step, model_name=f"multilevel {kind}", model=model, predictors=predictors,
+        varying=tuple(varying),
+    )  # fmt: skip

@@ -1,0 +1,45 @@
+"""A simulation study as text."""
+
+from typing import TYPE_CHECKING
+
+from epimend.core.errors import counted
+from epimend.report.cells import Cells, number, printable
+from epimend.report.terminal import paragraphs, table_text
+
+if TYPE_CHECKING:
+    from epimend.simulate.study import SimulationStudy
+
+_HEADINGS = {
+    "bias": "Bias",
+    "empirical_se": "Empirical SE",
+    "model_se": "Model SE",
+    "mse": "MSE",
+    "coverage": "Coverage %",
+    "width": "Width",
+}
+
+
+def performance_text(study: "SimulationStudy") -> str:
+    rows = []
+    for (analysis, term), row in study.table().iterrows():
+        measures = [_with_error(name, row.get(name), row.get(f"{name}_mcse")) for name in _HEADINGS]
+        truth = number(row.get("truth", float("nan")))
+        rows.append(
+            [printable(analysis), printable(term), truth, *measures, f"{row['failed']:.0f}"]
+        )
+    cells = Cells(["Analysis", "Term", "Truth", *_HEADINGS.values(), "Failed"], rows)
+    lines = ["Monte Carlo standard errors are in brackets."]
+    for analysis, errors in study.failures.groupby("analysis", sort=False)["error"]:
+        lines.append(f"{analysis} failed in {counted(len(errors), 'run')}. First: {errors.iloc[0]}")
+    return "\n\n".join([printable(study.title), table_text(cells), paragraphs(lines)])
+
+
+def _with_error(name: str, value: float | None, error: float) -> str:
+    if value is None or value != value:
+        return ""
+    if name == "coverage":
+        return f"{100 * value:.1f} ({100 * error:.1f})"
+    if not 1e-7 < error < 1e3:
+        return f"{number(value)} ({number(error)})"
+    decimals = max(0, -int(f"{error:.0e}".split("e")[1]))
+    return f"{value:.{decimals}f} ({error:.{decimals}f})"

@@ -1,0 +1,167 @@
+"""Single studies, each built to defeat one shortcut in imputation."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from epimend.analysis.fitting import fit
+from epimend.core.arrays import FloatArray
+from epimend.core.errors import require_choice
+from epimend.imputation.error_model import Error
+from epimend.simulate.simulated import Seed, Simulated
+
+ERROR_SD = 0.5  # a reliability of 0.8
+Rng = np.random.Generator
+
+
+def scenario(name: str, n: int = 1000, *, seed: Seed = None) -> Simulated:
+    """One of ``SCENARIOS``. The exposure ``x`` is standard normal unless it is binary."""
+    require_choice("scenario", name, SCENARIOS)
+    return SCENARIOS[name](n, np.random.default_rng(seed))
+
+
+def survival(eta: FloatArray, rng: Rng) -> dict[str, FloatArray]:
+    """Exponential times, of which about half are censored."""
+    death, censoring = rng.exponential(np.exp(-eta)), rng.exponential(1, len(eta))
+    return {"time": np.minimum(death, censoring), "died": (death < censoring).astype(float)}
+
+
+def binary(eta: FloatArray, rng: Rng) -> FloatArray:
+    return (rng.random(len(eta)) < expit(eta)).astype(float)
+
+
+def hidden(values: FloatArray, log_odds: FloatArray, rng: Rng) -> FloatArray:
+    return np.where(binary(log_odds, rng), np.nan, values)
+
+
+def _exposure(n: int, rng: Rng) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """The exposure, a covariate correlated 0.3 with it, and a noisy reading."""
+    z = rng.normal(size=n)
+    x = 0.3 * z + np.sqrt(1 - 0.3**2) * rng.normal(size=n)
+    return x, z, x + ERROR_SD * rng.normal(size=n)
+
+
+def _study(formula: str, truth: Any, complete: dict, recorded: dict, **options: Any) -> Simulated:
+    data = pd.DataFrame(complete | recorded)
+    return Simulated(data, formula, pd.Series(truth), pd.DataFrame(complete), options)
+
+
+def _curve(n: int, rng: Rng) -> Simulated:
+    x, _, reading = _exposure(n, rng)
+    g = binary(np.zeros(n), rng)
+    y = 0.5 * x + 0.5 * x**2 - 0.6 * x * g + rng.normal(size=n)
+    truth = {"x": 0.5, "I(x^2)": 0.5, "x:g": -0.6}
+    recorded = {"x": hidden(reading, -1.3 + 0.4 * y, rng)}
+    complete = {"y": y, "x": x, "g": g}
+    return _study("y ~ x * g + I(x^2)", truth, complete, recorded, errors={"x": ERROR_SD})
+
+
+def _interaction(n: int, rng: Rng) -> Simulated:
+    x, z, reading = _exposure(n, rng)
+    g = binary(z, rng)
+    y = binary(-0.5 + 0.8 * x + 0.5 * g - 0.7 * x * g, rng)
+    truth = {"x": 0.8, "g": 0.5, "x:g": -0.7}
+    recorded = {"x": hidden(reading, -1.5 + y, rng)}
+    return _study("y ~ x * g", truth, {"y": y, "x": x, "g": g}, recorded, errors={"x": ERROR_SD})
+
+
+def _cox_quadratic(n: int, rng: Rng) -> Simulated:
+    x, z, reading = _exposure(n, rng)
+    complete = survival(-0.3 + 0.3 * x + 0.3 * x**2 + 0.3 * z, rng) | {"x": x, "z": z}
+    truth = {"x": 0.3, "I(x^2)": 0.3, "z": 0.3}
+    recorded = {"x": hidden(reading, -1.5 + complete["died"], rng)}
+    formula = "Surv(time, died) ~ x + I(x^2) + z"
+    return _study(formula, truth, complete, recorded, errors={"x": ERROR_SD})
+
+
+def _logistic(n: int, rng: Rng) -> tuple[dict, FloatArray]:
+    x, z, reading = _exposure(n, rng)
+    return {"y": binary(-0.5 + 0.8 * x - 0.5 * z, rng), "x": x, "z": z}, reading
+
+
+_LOGISTIC = ("y ~ x + z", {"x": 0.8, "z": -0.5})
+
+
+def _replicates(n: int, rng: Rng) -> Simulated:
+    complete, reading = _logistic(n, rng)
+    again = np.where(rng.random(n) < 0.1, complete["x"] + ERROR_SD * rng.normal(size=n), np.nan)
+    errors = {"x": Error(replicates="x2")}
+    return _study(*_LOGISTIC, complete, {"x": reading, "x2": again}, errors=errors)
+
+
+def _gold(n: int, rng: Rng) -> Simulated:
+    complete, reading = _logistic(n, rng)
+    biased = 1 + 0.7 * reading
+    recorded = {"x": biased, "true_x": hidden(complete["x"], 2 - 0.7 * biased, rng)}
+    return _study(*_LOGISTIC, complete, recorded, errors={"x": Error(gold="true_x")})
+
+
+def _detection_limit(n: int, rng: Rng) -> Simulated:
+    complete, _ = _logistic(n, rng)
+    return _study(*_LOGISTIC, complete, {"x": np.maximum(complete["x"], -0.5)}, limits={"x": -0.5})
+
+
+def _misread(n: int, rng: Rng) -> tuple[dict, FloatArray]:
+    z = rng.normal(size=n)
+    x = binary(-0.5 + 0.5 * z, rng)
+    reading = (rng.random(n) < np.where(x, 0.85, 0.08)).astype(float)
+    return {"y": binary(-0.7 + 0.8 * x - 0.5 * z, rng), "x": x, "z": z}, reading
+
+
+def _misclassified(n: int, rng: Rng) -> Simulated:
+    complete, reading = _misread(n, rng)
+    errors = {"x": Error(sensitivity=0.85, specificity=0.92)}
+    return _study(*_LOGISTIC, complete, {"x": reading}, errors=errors)
+
+
+def _validated(n: int, rng: Rng) -> Simulated:
+    complete, reading = _misread(n, rng)
+    recorded = {"x": reading, "true_x": hidden(complete["x"], 1.2 - reading, rng)}
+    return _study(*_LOGISTIC, complete, recorded, errors={"x": Error(gold="true_x")})
+
+
+def _auxiliary(n: int, rng: Rng) -> Simulated:
+    """The auxiliary variable follows both exposure and outcome, and drives the missingness."""
+    complete, _ = _logistic(n, rng)
+    marker = complete["x"] + complete["y"] + rng.normal(size=n)
+    recorded = {"x": hidden(complete["x"], marker - 0.8, rng), "marker": marker}
+    return _study(*_LOGISTIC, complete, recorded, auxiliary=["marker"])
+
+
+_CATEGORIES = "Surv(time, died) ~ cut(x, [-0.7, 0, 0.7]) + z"
+
+
+def _smooth_hazard(n: int, rng: Rng) -> tuple[dict, FloatArray]:
+    x, z, reading = _exposure(n, rng)
+    return survival(-0.5 * x + 0.3 * z, rng) | {"x": x, "z": z}, reading
+
+
+@cache
+def _category_truth() -> pd.Series:
+    """What categories of the error-free marker give, in a cohort too large for chance to matter."""
+    everyone = pd.DataFrame(_smooth_hazard(2_000_000, np.random.default_rng(0))[0])
+    return fit(everyone, _CATEGORIES).table()["estimate"].drop("z")
+
+
+def _categories(n: int, rng: Rng) -> Simulated:
+    complete, reading = _smooth_hazard(n, rng)
+    recorded = {"x": hidden(reading, -2 + complete["died"], rng)}
+    return _study(_CATEGORIES, _category_truth(), complete, recorded, errors={"x": ERROR_SD})
+
+
+SCENARIOS: dict[str, Callable[[int, Rng], Simulated]] = {
+    "curve": _curve,
+    "interaction": _interaction,
+    "cox-quadratic": _cox_quadratic,
+    "replicates": _replicates,
+    "gold": _gold,
+    "detection-limit": _detection_limit,
+    "misclassified": _misclassified,
+    "validated": _validated,
+    "auxiliary": _auxiliary,
+    "categories": _categories,
+}
