@@ -9,8 +9,12 @@ if TYPE_CHECKING:
     from epimend import simulate as simulate
     from epimend.analysis.analyze import analyze as analyze
     from epimend.analysis.fitting import fit as fit
+    from epimend.analysis.fpama import fpama as fpama
+    from epimend.analysis.kaplan_meier import kaplan_meier as kaplan_meier
+    from epimend.analysis.linkage import linkage_weights as linkage_weights
     from epimend.analysis.meta import meta as meta
     from epimend.analysis.misclassified import misclassified as misclassified
+    from epimend.analysis.time_updated import time_updated as time_updated
     from epimend.analysis.two_stage import two_stage as two_stage
     from epimend.data.read import read as read
     from epimend.imputation.api import impute as impute
@@ -26,11 +30,15 @@ _HOMES = {
     "Imputations": "imputation.imputations",
     "analyze": "analysis.analyze",
     "fit": "analysis.fitting",
+    "fpama": "analysis.fpama",
     "impute": "imputation.api",
+    "kaplan_meier": "analysis.kaplan_meier",
+    "linkage_weights": "analysis.linkage",
     "meta": "analysis.meta",
     "misclassified": "analysis.misclassified",
     "pool": "models.pooling",
     "read": "data.read",
+    "time_updated": "analysis.time_updated",
     "two_stage": "analysis.two_stage",
 }
 

@@ -1,26 +1,35 @@
 """The whole job in one call: impute, fit, pool, and compare with the uncorrected analyses."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from epimend.analysis.consortium import consortium_alternatives
 from epimend.analysis.fitting import fit_source
+from epimend.analysis.sensitivity import Sensitivity, sensitivity_of
 from epimend.analysis.source import Source
 from epimend.analysis.two_stage import Pooling, TwoStage, two_stage_of
 from epimend.core.errors import EpimendError, OptionError
 from epimend.core.parallel import resolve_seed
 from epimend.data.formula import parse_formula
+from epimend.data.weights import Weights, with_weights
 from epimend.imputation.api import model_and_options
 from epimend.imputation.imputations import Imputations
 from epimend.imputation.imputer import Imputer
 from epimend.imputation.options import MOST_IMPUTATIONS, Options, require_count
+from epimend.models.curve import Curve, curve_of
 from epimend.models.fit import Fit, require_several
 from epimend.models.model import Model, Specification
-from epimend.models.result import Result, Summary, side_by_side
+from epimend.models.result import Result, Summary, attempted, side_by_side
+from epimend.models.sample import refuse_smooths
 from epimend.stats.rubin import imputations_needed
+
+if TYPE_CHECKING:
+    from epimend.models.prediction import Prediction
+    from epimend.models.proportionality import ProportionalHazards
 
 PILOT_M, MOST_AUTOMATIC_M = 20, 200
 
@@ -50,18 +59,18 @@ class Plan:
         source = source.without_silent_studies(study)
         return fit_source(source, self.workers, done if isinstance(done, Fit) else None)
 
+    def imputer(self) -> Imputer:
+        model, own = self.model, self.model.specification
+        return Imputer(model.table, model, self.options, own.weights, own.cluster, self.seed)
+
     def run(self) -> "Analysis":
-        model, specification = self.model, self.model.specification
-        if not (self.options.errors or self.options.priors) and model.complete_rows().all():
+        model, options = self.model, self.options
+        if self.is_two_stage or model.formula.bars:
+            refuse_smooths(model)  # before imputing, rather than after
+        complete = model.complete_rows()[model.counted_rows()].all()
+        if complete and not (options.errors or options.priors or options.shifts):
             return Analysis(self, self.fit(None), None, ("Nothing needed imputing.",))
-        imputer = Imputer(
-            model.table,
-            model,
-            self.options,
-            specification.weights,
-            specification.cluster,
-            self.seed,
-        )
+        imputer = self.imputer()
         imputations = imputer.draw(PILOT_M if isinstance(self.m, str) else self.m, self.workers)
         result = self.fit(imputations)
         if self.m == "auto":
@@ -113,11 +122,7 @@ class Analysis(Result):
     def analyses(self) -> dict[str, Result | EpimendError]:
         """This analysis last, after those that correct less; an error where one is impossible."""
         if not self._others:
-            for label, run in self._alternatives().items():
-                try:
-                    self._others[label] = run()
-                except EpimendError as error:
-                    self._others[label] = error
+            self._others.update(attempted(self._alternatives()))
         return dict(self._others)
 
     def compare(self, exponentiate: bool = False, level: float = 0.95) -> pd.DataFrame:
@@ -127,8 +132,76 @@ class Analysis(Result):
         """
         return side_by_side(self.analyses(), exponentiate, level)
 
+    def curve(
+        self,
+        column: str,
+        at: Any = None,
+        ref: float | None = None,
+        given: Mapping[str, Any] | None = None,
+        compare: bool = False,
+    ) -> Curve:
+        """As :meth:`Fit.curve`; with ``compare``, for each analysis that :meth:`compare` shows."""
+        own = self._one_model("A curve").curve(column, at, ref, given)
+        if not compare:
+            return own
+        results = {x: r.fit if isinstance(r, Analysis) else r for x, r in self.analyses().items()}
+        fits = {x: fit for x, fit in results.items() if isinstance(fit, Fit | EpimendError)}
+        return curve_of(fits, column, own.at, own.ref, given)
+
+    def predict(self, new: Any, times: Any = None) -> "Prediction":
+        """As :meth:`Fit.predict`. After correction for error, ``new`` holds true values."""
+        prediction = self._one_model("Prediction").predict(new, times)
+        if not (errors := self.plan.options.errors):
+            return prediction
+        note = f"The new values of {', '.join(errors)} are taken as true, not as noisy readings."
+        return replace(prediction, about=prediction.about.adding(notes=[note]))
+
+    def proportional_hazards(self, transform: str = "km") -> "ProportionalHazards":
+        """As :meth:`Fit.proportional_hazards`."""
+        return self._one_model("A test of proportional hazards").proportional_hazards(transform)
+
+    def sensitivity(
+        self,
+        *,
+        errors: Mapping[str, Any] | None = None,
+        sensitivity: Mapping[str, Any] | None = None,
+        specificity: Mapping[str, Any] | None = None,
+        shifts: Mapping[str, Any] | None = None,
+        terms: str | Sequence[str] | None = None,
+        null: float = 0.0,
+        m: int | None = None,
+    ) -> Sensitivity:
+        """Repeat the analysis at every combination of some assumed values.
+
+        Parameters
+        ----------
+        errors, sensitivity, specificity, shifts
+            By column or expression: the error SDs, accuracies or not-at-random shifts to try.
+            Tipping points are sought along the first, in this order.
+        terms
+            Those to report; by default, the terms of the columns concerned.
+        null
+            The estimate at which the conclusion tips, on the scale of :meth:`table`.
+        m
+            Imputations at each point; by default, as many as this analysis has.
+        """
+        m = (self.m or PILOT_M) if m is None else m
+        _require_poolable(m)
+        grids = {"errors": errors, "sensitivity": sensitivity, "specificity": specificity}
+        return sensitivity_of(self, grids | {"shifts": shifts}, terms, null, m)
+
+    def _one_model(self, purpose: str) -> Fit:
+        if not isinstance(self.fit, Fit):
+            raise OptionError(
+                f"{purpose} needs one model for all studies, but a two-stage analysis pools each "
+                "term on its own. Add strata(study) or C(study) to the formula."
+            )
+        return self.fit
+
     def _alternatives(self) -> dict[str, Callable[[], Result]]:
         plan = self.plan
+        if (across_studies := consortium_alternatives(plan, lambda: self.fit)) is not None:
+            return across_studies
         runs: dict[str, Callable[[], Result]] = {"complete cases": partial(plan.fit, None)}
         if plan.options.errors:
             runs["imputed"] = replace(plan, options=replace(plan.options, errors={}), m=self.m).run
@@ -140,7 +213,7 @@ def analyze(
     formula: str,
     *,
     family: str | None = None,
-    weights: str | None = None,
+    weights: Weights = None,
     cluster: str | None = None,
     ties: str = "efron",
     penalty: str | None = None,
@@ -165,8 +238,8 @@ def analyze(
     errors to repeat within 5% under another seed.
     """
     if m != "auto":
-        require_count("m", m, MOST_IMPUTATIONS)
-        require_several(int(m))
+        _require_poolable(m)
+    data, weights = with_weights(data, weights)
     specification = Specification(
         parse_formula(formula), family, weights, cluster, ties, penalty, reml
     )
@@ -179,3 +252,8 @@ def analyze(
             "study= and a formula that does not name the study."
         )
     return plan.run()
+
+
+def _require_poolable(m: Any) -> None:
+    require_count("m", m, MOST_IMPUTATIONS)
+    require_several(int(m))

@@ -7,9 +7,10 @@ from typing import Any
 from epimend.analysis.source import Source, recorded_study
 from epimend.core.parallel import parallel_map, single_threaded
 from epimend.data.formula import parse_formula
+from epimend.data.weights import Weights
 from epimend.models.fit import Fit, PooledFit
 from epimend.models.model import Specification
-from epimend.models.sample import Sample
+from epimend.models.sample import Sample, Samples
 
 
 def fit(
@@ -17,7 +18,7 @@ def fit(
     formula: str,
     *,
     family: str | None = None,
-    weights: str | None = None,
+    weights: Weights = None,
     cluster: str | None = None,
     ties: str = "efron",
     penalty: str | None = None,
@@ -31,11 +32,11 @@ def fit(
 
     Parameters
     ----------
-    family : "gaussian", "binomial", "poisson" or "cox"
+    family : "gaussian", "binomial", "poisson", "cox" or "weibull"
         By default Cox for ``Surv()``, binomial for a two-valued outcome, and otherwise gaussian.
     weights, cluster
         Columns of sampling weights (zero allowed) and of cluster labels. Either gives sandwich
-        standard errors.
+        standard errors. The weights may also be a Series or an array.
     ties : "efron" or "breslow"
     penalty : "firth"
         For data in which a term separates the events from the rest.
@@ -58,20 +59,22 @@ def fit(
 
 def fit_source(source: Source, workers: int | None, done: Fit | None = None) -> Fit:
     """``done`` is a pooled fit to the first of the same imputations."""
-    kind: Any = Sample
+    build: Any = Sample.smoothed
     if source.model.formula.bars:
-        from epimend.models.mixed import MixedSample as kind
+        from epimend.models.mixed import MixedSample
+
+        build = MixedSample.of
     with single_threaded():
-        first = kind.of(source.model, source.values(0), source.rows)
+        first = build(source.model, source.values(0), source.rows)
         result, start = first.fit()
+    samples = Samples(first, source.values, source.changing)
     if source.imputations is not None:
-        changing = source.changing
 
         def fit_imputation(k: int) -> Fit:
             # The model would otherwise travel back from a worker with every fit.
-            return replace(first.updated(source.values(k), changing).fit(start)[0], model=None)
+            return replace(samples.at(k).fit(start)[0], model=None)
 
         fits = list(done.fits) if isinstance(done, PooledFit) else [result]
         fits += parallel_map(fit_imputation, range(len(fits), source.m), workers, "Fitting")
         result = PooledFit.of(fits)
-    return replace(result, about=source.describe(result.about))
+    return replace(result, about=source.describe(result.about), samples=samples)

@@ -10,6 +10,7 @@ import numpy as np
 from epimend.core.arrays import BoolArray, FloatArray, IntArray
 from epimend.core.errors import DataError, counted, listing
 from epimend.data.formula import is_levels_of
+from epimend.data.weights import with_weights
 from epimend.imputation.imputations import Imputations
 from epimend.models.fit import require_several
 from epimend.models.model import Model, Specification
@@ -36,11 +37,14 @@ class Source:
     ) -> "Source":
         """``data`` is a data frame or imputations."""
         imputations = data if isinstance(data, Imputations) else None
+        frame = data if imputations is None else imputations.table.frame
+        frame, weights = with_weights(frame, specification.weights)
+        specification = replace(specification, weights=weights)
         if imputations is None:
-            table = specification.table(data, kinds, study=study)
+            table = specification.table(frame, kinds, study=study)
         else:
             old = imputations.table
-            table = specification.table(old.frame, old.kinds | dict(kinds or {}), old.limits, study)
+            table = specification.table(frame, old.kinds | dict(kinds or {}), old.limits, study)
             table.categorical |= old.categorical
             table.adopt(old[name] for name in imputations.cells)
         model = Model(specification, table)

@@ -9,9 +9,9 @@ from math import prod
 import numpy as np
 
 from epimend.core.arrays import BoolArray, FloatArray
-from epimend.core.errors import DataError
+from epimend.core.errors import DataError, FormulaError
 from epimend.data.expression import Values
-from epimend.data.factors import Categorical, Factor, build_factor
+from epimend.data.factors import Categorical, Factor, PenalisedSpline, build_factor
 from epimend.data.formula import Term, variables_of
 from epimend.data.table import Table
 
@@ -58,10 +58,17 @@ class Design:
     """Terms with their levels and knots fixed from ``table``, for use on any values.
 
     ``absorbed`` says that the model has no intercept column but acts as if it had, as Cox's does.
+    ``penalised`` promises that the fit will apply the penalties of ``smooths``. Without that
+    promise, as in imputation, a natural spline of the same df stands in for each pspline().
     """
 
     def __init__(
-        self, terms: Sequence[Term], table: Table, intercept: bool = True, absorbed: bool = False
+        self,
+        terms: Sequence[Term],
+        table: Table,
+        intercept: bool = True,
+        absorbed: bool = False,
+        penalised: bool = False,
     ) -> None:
         self.intercept = intercept and not absorbed
         self.centred = intercept or absorbed
@@ -77,6 +84,12 @@ class Design:
                 if isinstance(factor, Categorical) and margin not in earlier:
                     factor = replace(factor, references=())
                     earlier.add(margin)
+                if isinstance(factor, PenalisedSpline) and not penalised:
+                    factor = factor.unpenalised()
+                elif isinstance(factor, PenalisedSpline) and len(term) > 1:
+                    raise FormulaError(
+                        f"{expression} cannot be part of an interaction; use ns() there."
+                    )
                 factors.append(factor)
             earlier.add(frozenset(term))
             end = width + prod(len(factor.labels) for factor in factors)
@@ -89,6 +102,12 @@ class Design:
             )
         self.names = ["Intercept"] * self.intercept + [x for b in self.blocks for x in b.labels]
         self.variables = variables_of(*built)
+
+    @property
+    def smooths(self) -> list[tuple[slice, PenalisedSpline]]:
+        """The penalised splines, each with its columns."""
+        firsts = [(block.columns, block.factors[0]) for block in self.blocks]
+        return [(columns, f) for columns, f in firsts if isinstance(f, PenalisedSpline)]
 
     def involving(self, names: Collection[str]) -> list[Block]:
         return [block for block in self.blocks if not block.variables.isdisjoint(names)]
@@ -114,6 +133,8 @@ class DesignMatrix:
         spread = np.sqrt(np.einsum("ij,ij->j", self.X, self.X) / n)
         # A constant column must stay recognisably constant, not become its rounding error.
         self.spread = np.where(self.indicator, 1, np.maximum(spread, 1e-7 * np.abs(self.centre)))
+        for columns, _ in design.smooths:  # free of units already, and their penalty assumes so
+            self.spread[columns] = 1
         self.X /= self.spread
         # Takes coefficients of X to coefficients in the user's units.
         self.unscale = np.diag(1 / self.spread)
@@ -126,6 +147,10 @@ class DesignMatrix:
             target = self.X.T[columns]
             np.subtract(block.basis(values), self.centre[columns, None], out=target)
             target *= 1 / self.spread[columns, None]
+
+    def rows_for(self, values: Values, n: int) -> FloatArray:
+        """The matrix of other data, centred and scaled as this one is."""
+        return (self.design.matrix(values, n) - self.centre) / self.spread
 
     def refreshed(self, values: Values, blocks: Sequence[Block]) -> "DesignMatrix":
         other = object.__new__(DesignMatrix)

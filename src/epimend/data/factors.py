@@ -7,15 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from epimend.core.arrays import FloatArray, IntArray
+from epimend.core.arrays import BoolArray, FloatArray, IntArray
 from epimend.core.errors import DataError, FormulaError, listing, suggestion
 from epimend.data.column import Column
 from epimend.data.expression import Call, Expression, Literal, Name, Values
-from epimend.data.splines import natural_basis
+from epimend.data.splines import equally_spaced_basis, natural_basis
 from epimend.data.table import Table
 
 MOST_LEVELS = 2_000
 MOST_SPLINE_DF = 50
+INTERVALS_PER_DF = 2.5
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,10 @@ class Factor(ABC):
 
     def times(self, values: Values, coef: FloatArray) -> FloatArray:
         return coef @ self.basis(values)
+
+    def unseen(self, values: Values) -> BoolArray:
+        """Which rows of new data have a level that the factor lacks."""
+        return np.zeros(len(self.argument.evaluate(values)), dtype=bool)
 
 
 @dataclass(frozen=True)
@@ -77,6 +82,9 @@ class Distinct(Categorical):
     def codes(self, values: Values) -> IntArray:
         return np.searchsorted(self.support, self.argument.evaluate(values))
 
+    def unseen(self, values: Values) -> BoolArray:
+        return ~np.isin(self.argument.evaluate(values), self.support)
+
 
 @dataclass(frozen=True)
 class Binned(Categorical):
@@ -97,6 +105,9 @@ class BinnedByGroup(Categorical):
         limits = self.breaks[self.group.codes(values)]
         return (self.argument.evaluate(values)[:, None] > limits).sum(axis=1)
 
+    def unseen(self, values: Values) -> BoolArray:
+        return self.group.unseen(values)
+
 
 @dataclass(frozen=True)
 class Nested(Categorical):
@@ -108,6 +119,11 @@ class Nested(Categorical):
 
     def codes(self, values: Values) -> IntArray:
         return np.searchsorted(self.pairs, _pair_codes(self.inner, self.outer, values))
+
+    def unseen(self, values: Values) -> BoolArray:
+        inner = self.inner.unseen(values) & ~np.isnan(self.argument.evaluate(values))
+        pairs = _pair_codes(self.inner, self.outer, values)
+        return inner | self.outer.unseen(values) | ~np.isin(pairs, self.pairs)
 
 
 @dataclass(frozen=True)
@@ -124,6 +140,25 @@ class Spline(Factor):
     def times(self, values: Values, coef: FloatArray) -> FloatArray:
         pieces = self.polynomials
         return pieces.construct_fast(pieces.c @ coef, pieces.x)(self.argument.evaluate(values))
+
+
+@dataclass(frozen=True)
+class PenalisedSpline(Spline):
+    df: float
+    strength: float | None  # of the penalty, where the formula fixes it
+    quantiles: FloatArray  # of the observed argument, evenly spaced from least to greatest
+
+    @property
+    def spread(self) -> FloatArray:
+        """The covariance of its columns over the data."""
+        return np.cov(self.polynomials(self.quantiles).T)
+
+    def unpenalised(self) -> Spline:
+        """The natural spline that is about as flexible."""
+        shares = np.linspace(0, 1, int(np.ceil(self.df)) + 1)
+        knots = np.unique(np.quantile(self.quantiles, shares))
+        name = "ns" + self.name.removeprefix("pspline")
+        return Spline(name, self.argument, natural_basis(knots[1:-1], knots[[0, -1]]))
 
 
 def build_factor(expression: Expression, table: Table) -> Factor:
@@ -317,6 +352,31 @@ def _natural_spline(
     return Spline(f"ns({x})", table.bind(x), natural_basis(interior, ends))
 
 
+def _penalised_spline(
+    table: Table, call: Call, x: Expression, **options: Expression
+) -> PenalisedSpline:
+    given = {name: numbers(value) for name, value in options.items()}
+    values = np.sort(observed_values(table, x))
+    ends = given.pop("Boundary.knots", values[[0, -1]])
+    df, theta = (float(given.get(*default)[0]) for default in (("df", [4]), ("theta", [0.5])))
+    if any(len(value) > 1 for value in given.values()) or not 1 < df <= MOST_SPLINE_DF:
+        raise FormulaError(
+            f"In {call}, df is one number above 1 and at most {MOST_SPLINE_DF}, as in "
+            f"pspline({x}, df=4)."
+        )
+    if not (0 < theta < 1 and len(ends) == 2 and 0 < ends[1] - ends[0] < np.inf):
+        raise FormulaError(
+            f"In {call}, theta lies between 0 and 1, and Boundary.knots are two rising numbers."
+        )
+    intervals = max(round(INTERVALS_PER_DF * df), 3)
+    if "nterm" in options:
+        intervals = whole_number(options["nterm"], 3, 200)
+    strength = theta / (1 - theta) if "theta" in given else None
+    quantiles = values[np.linspace(0, len(values) - 1, 501).round().astype(int)]
+    basis = equally_spaced_basis(ends, intervals)
+    return PenalisedSpline(f"pspline({x})", table.bind(x), basis, df, strength, quantiles)
+
+
 _BUILDERS: dict[str, tuple[Any, tuple[str, ...], tuple[str, ...]]] = {
     "C": (_categories, ("x",), ("ref",)),
     "factor": (_categories, ("x",), ("ref",)),
@@ -325,4 +385,5 @@ _BUILDERS: dict[str, tuple[Any, tuple[str, ...], tuple[str, ...]]] = {
     "quantiles": (_quantiles, ("x", "n"), ("by", "ref")),
     "within": (_within, ("x", "by"), ()),
     "ns": (_natural_spline, ("x",), ("df", "knots", "Boundary.knots")),
+    "pspline": (_penalised_spline, ("x",), ("df", "theta", "nterm", "Boundary.knots")),
 }

@@ -34,3 +34,15 @@ def extended(knots: FloatArray, coefficients: FloatArray) -> "PPoly":
     before[:2] = pieces[:2, -1] = 0
     edges = np.concatenate([[breaks[0] - width], breaks, [breaks[-1] + width]])
     return PPoly(np.concatenate([before, pieces], axis=1), edges)
+
+
+def equally_spaced_basis(ends: FloatArray, intervals: int) -> "PPoly":
+    """Eilers and Marx's (1996) cubic B-splines, less the first, which an intercept replaces."""
+    knots = ends[0] + (ends[1] - ends[0]) * np.arange(-3, intervals + 4) / intervals
+    return extended(knots, np.eye(intervals + 3)[:, 1:])
+
+
+def second_differences(size: int) -> FloatArray:
+    """D such that ``coef @ D @ coef`` sums squared second differences, after a leading zero."""
+    differences = np.diff(np.eye(size + 1), 2, axis=0)[:, 1:]
+    return differences.T @ differences

@@ -1,6 +1,6 @@
 """Estimated coefficients with their covariance, from one data set or pooled over several."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -9,13 +9,20 @@ import pandas as pd
 
 from epimend.core.arrays import FloatArray
 from epimend.core.errors import DataError, OptionError, listing, suggestion
+from epimend.data.factors import Spline
 from epimend.models.components import VarianceComponents
 from epimend.models.result import Result, Summary, wald_table
 from epimend.stats import rubin
 from epimend.stats.rubin import Combined, JointTest
+from epimend.stats.smoothing import leading_contrasts
 
 if TYPE_CHECKING:
+    from epimend.models.curve import Curve
     from epimend.models.model import Model
+    from epimend.models.prediction import Prediction
+    from epimend.models.proportionality import ProportionalHazards
+    from epimend.models.sample import Sample, Samples
+    from epimend.stats.regression import Regression
 
 _NO_COVARIANCES = (
     "Combining terms needs their covariances, but only variances were pooled. "
@@ -33,6 +40,9 @@ class Fit(Result):
     about: Summary
     model: "Model | None" = field(default=None, kw_only=True)
     components: VarianceComponents | None = field(default=None, kw_only=True)
+    log_shape: "Fit | None" = field(default=None, kw_only=True)  # of a Weibull model
+    regression: "Regression | None" = field(default=None, kw_only=True)  # on the sample's scale
+    samples: "Samples | None" = field(default=None, kw_only=True)
 
     @property
     def se(self) -> FloatArray:
@@ -43,6 +53,8 @@ class Fit(Result):
         return wald_table(self.terms, self.coef, self.se, self.df, level, extra)
 
     def summary(self) -> Summary:
+        if self.log_shape is not None:
+            return replace(self.about, tables={"Baseline hazard": self.shape()})
         if self.components is None:
             return self.about
         return replace(self.about, tables={"Variance components": self.variance_components()})
@@ -52,6 +64,60 @@ class Fit(Result):
         if self.components is None:
             raise OptionError("This model has no random effects. Add some, as in (1 | study).")
         return self.components.table()
+
+    def shape(self, level: float = 0.95) -> pd.DataFrame:
+        """The shape of a Weibull model: above 1, the hazard rises with time."""
+        if self.log_shape is None:
+            raise OptionError("Only family='weibull' has a shape.")
+        table = self.log_shape.table(exponentiate=True, level=level)
+        return table[["estimate", "ci_low", "ci_high"]].set_axis(["shape"])
+
+    def curve(
+        self,
+        column: str,
+        at: Any = None,
+        ref: float | None = None,
+        given: Mapping[str, Any] | None = None,
+    ) -> "Curve":
+        """The effect of a column at the values ``at``, against ``ref``, through all its terms.
+
+        Values are in the column's own units; by default, its percentiles against its median.
+        ``given`` fixes the columns that it interacts with.
+        """
+        from epimend.models.curve import curve_of
+
+        return curve_of({"": self}, column, at, ref, given)
+
+    def predict(self, new: Any, times: Any = None) -> "Prediction":
+        """For each row of ``new``: the risk by each of ``times``, or the expected outcome."""
+        from epimend.models.prediction import predict
+
+        return predict(self, new, times)
+
+    def proportional_hazards(self, transform: str = "km") -> "ProportionalHazards":
+        """Test whether each term's hazard ratio changes with time.
+
+        ``transform`` is the scale of time: "km", "rank", "identity" or "log".
+        """
+        from epimend.models.proportionality import proportional_hazards
+
+        return proportional_hazards(self, transform)
+
+    @property
+    def each(self) -> tuple["Fit", ...]:
+        """The fit to each completed data set."""
+        return (self,)
+
+    def with_data(self, purpose: str) -> Iterator[tuple["Sample", "Regression"]]:
+        """Each completed data set in turn, with the estimates from it."""
+        for k, fit in enumerate(self.each):
+            samples, place = (fit.samples, 0) if self.samples is None else (self.samples, k)
+            if samples is None or fit.regression is None:
+                raise OptionError(
+                    f"{purpose} needs the whole result of fit() or analyze(), for a model without "
+                    "random effects."
+                )
+            yield samples.at(place), fit.regression
 
     def contrast(self, weights: Mapping[str, Any]) -> "Fit":
         """A weighted sum of coefficients, ``{"a": 1, "b": -1}``, or several of them by name."""
@@ -83,11 +149,21 @@ class Fit(Result):
         if not names:
             raise OptionError("Name the terms to test, as in test('age', 'sex').")
         chosen = sorted({position for name in names for position in self._positions(name)})
-        matrix = np.eye(len(self.terms))[chosen]
-        part = self.combined(matrix, tuple(self.terms[k] for k in chosen))
+        matrix = self.testable(chosen)
+        part = self.combined(matrix, tuple(map(str, range(len(matrix)))))
         if np.isnan(part.cov).any():
             raise DataError(_NO_COVARIANCES)
         return part._test_all()
+
+    def testable(self, positions: Sequence[int]) -> FloatArray:
+        """Contrasts that stand for these coefficients: fewer of them for a penalised spline."""
+        identity, left, rows = np.eye(len(self.terms)), set(positions), []
+        for columns, spline in self.model.design.smooths if self.model else ():
+            if (own := set(range(columns.start, columns.stop))) <= left:
+                within = np.mean([fit.cov[columns, columns] for fit in self.each], axis=0)
+                rows.append(leading_contrasts(spline.spread, within, spline.df) @ identity[columns])
+                left -= own
+        return np.vstack([identity[sorted(left)], *rows])
 
     def _test_all(self) -> JointTest:
         return rubin.wald_test(self.coef, self.cov, self.df.min())
@@ -131,14 +207,20 @@ class PooledFit(Fit):
         cov = rubin.total_covariance(coefs, covs)
         each = [fit.components for fit in fits if fit.components is not None]
         components = VarianceComponents.pooled(each) if each else None
+        shapes = [fit.log_shape for fit in fits if fit.log_shape is not None]
         return cls(
             first.terms, rules.estimate, cov, rules.df, df_complete, first.about, tuple(fits),
             rules, model=first.model, components=components,
+            log_shape=cls.of(shapes) if len(shapes) == len(fits) else None,
         )  # fmt: skip
 
     @property
     def m(self) -> int:
         return len(self.fits)
+
+    @property
+    def each(self) -> tuple[Fit, ...]:
+        return self.fits
 
     @property
     def fmi(self) -> FloatArray:
@@ -186,9 +268,24 @@ def aligned(fits: Sequence[Fit]) -> list[Fit]:
                 f"Fit {number} has no term {listing(absent)}, which other fits have. Fix the "
                 "categories and reference levels once, before fitting."
             )
+        _require_same_knots(fits[0], fit)
         order = np.eye(len(every))[[fit.terms.index(term) for term in every]]
         result.append(fit if list(fit.terms) == every else fit.combined(order, tuple(every)))
     return result
+
+
+def _require_same_knots(first: Fit, other: Fit) -> None:
+    def knots(fit: Fit) -> dict[str, list[float]]:
+        factors = [f for b in (fit.model.design.blocks if fit.model else ()) for f in b.factors]
+        return {f.name: f.polynomials.x.tolist() for f in factors if isinstance(f, Spline)}
+
+    ours, theirs = knots(first), knots(other)
+    if moved := [name for name in ours if theirs.get(name, ours[name]) != ours[name]]:
+        raise DataError(
+            f"The knots of {listing(moved)} differ between the fits, so their coefficients mean "
+            "different things. Give the imputations to fit(), which fixes the knots once, or "
+            "write the knots and Boundary.knots in the formula."
+        )
 
 
 def _stacked(fits: Sequence[Fit]) -> tuple[FloatArray, FloatArray]:

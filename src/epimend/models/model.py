@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -29,11 +30,12 @@ class Specification:
 
     formula: Formula
     family: str | None = None
-    weights: str | None = None
+    weights: Any = None  # a column's name, once ``with_weights`` has seen the data
     cluster: str | None = None
     ties: str = "efron"
     penalty: str | None = None
     reml: bool = True
+    needs_terms: bool = True  # survival curves have none
 
     def table(
         self,
@@ -64,8 +66,10 @@ class Model:
             formula, table, specification.family, specification.weights, specification.ties
         )
         self.family = self.response.family
-        self.design = Design(formula.terms, table, formula.intercept, self.family == "cox")
-        if not self.design.names:
+        self.design = Design(
+            formula.terms, table, formula.intercept, self.family == "cox", penalised=True
+        )
+        if specification.needs_terms and not self.design.names:
             raise FormulaError(f"{formula.text!r} has no term to estimate. Add a covariate.")
         if formula.response in formula.factors:
             raise FormulaError(f"{formula.response} is on both sides of the formula. Remove one.")
@@ -109,8 +113,10 @@ class Model:
         if clusters is not None:
             size.append(counted(clusters, "cluster"))
         methods = [f"Model: {self.formula.text} ({', '.join(size)})."]
-        if self.family == "cox":
+        if self.family == "cox" and specification.needs_terms:
             methods.append(f"Tied times by {specification.ties.title()}'s method.")
+        if self.family == "weibull":
+            methods.append("The cumulative hazard is time^shape × exp(linear predictor).")
         if specification.penalty:
             methods.append("Firth's penalised likelihood.")
         if self.robust:

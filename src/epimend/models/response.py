@@ -3,29 +3,32 @@
 import numpy as np
 
 from epimend.core.arrays import FloatArray, IntArray, Rows
-from epimend.core.errors import DataError, OptionError, listing, require_choice
+from epimend.core.errors import DataError, FormulaError, OptionError, listing, require_choice
 from epimend.data.column import Column
-from epimend.data.expression import Call, Expression, Literal, Name, Values
+from epimend.data.expression import Call, Expression, Literal, Name, Values, parse_expression
 from epimend.data.factors import Categorical, build_factor, distinct_values
 from epimend.data.formula import Formula, variables_of
 from epimend.data.table import Table
 from epimend.stats.glm import Binomial, Gaussian, Poisson
 from epimend.stats.likelihood import Outcome
 from epimend.stats.risk_sets import SAME_TIME, RiskSets, risk_sets
+from epimend.stats.weibull import Weibull
 
 GLMS: dict[str, type[Gaussian | Binomial | Poisson]] = {
     "gaussian": Gaussian,
     "binomial": Binomial,
     "poisson": Poisson,
 }
-SURVIVAL_FAMILIES = ("cox",)
+SURVIVAL_FAMILIES = ("cox", "weibull")
 TITLES = {
     "gaussian": "Linear regression",
     "binomial": "Logistic regression",
     "poisson": "Poisson regression",
     "cox": "Cox regression",
+    "weibull": "Weibull regression",
 }
-RATIOS = {"binomial": "Odds ratio", "poisson": "Rate ratio", "cox": "Hazard ratio"}
+RATIOS = {"binomial": "Odds ratio", "poisson": "Rate ratio"}
+RATIOS |= dict.fromkeys(SURVIVAL_FAMILIES, "Hazard ratio")
 
 
 class Response:
@@ -60,6 +63,8 @@ class Response:
         else:
             _check_numbers(table, outcome, self.family)
             self.y = table.bind(outcome)
+        if self.family == "weibull":
+            _check_weibull(formula, table, self.y)
 
     @property
     def is_survival(self) -> bool:
@@ -70,26 +75,33 @@ class Response:
             return None
         return np.sum([offset.evaluate(values) for offset in self.offsets], axis=0)
 
+    def follow_up(self, values: Values) -> tuple[FloatArray, FloatArray, FloatArray | None]:
+        """Each row's exit time, event indicator and any entry time."""
+        assert self.stop is not None
+        start = None if self.start is None else self.start.evaluate(values)
+        return self.stop.evaluate(values), self.y.evaluate(values), start
+
     def risk_sets(
         self, values: Values, weights: FloatArray | None, groups: IntArray | None = None
     ) -> RiskSets:
         """``groups`` stratifies further."""
-        assert self.stop is not None
+        return risk_sets(*self.follow_up(values), self.strata_codes(values, groups), weights)
+
+    def strata_codes(self, values: Values, groups: IntArray | None = None) -> IntArray | None:
         for factor in self.strata:
             codes = factor.codes(values)
             if groups is not None:
                 codes = np.unique(groups * len(factor.levels) + codes, return_inverse=True)[1]
             groups = codes
-        start = None if self.start is None else self.start.evaluate(values)
-        return risk_sets(
-            self.stop.evaluate(values), self.y.evaluate(values), start, groups, weights
-        )
+        return groups
 
     def likelihood(
         self, values: Values, weights: FloatArray | None, groups: IntArray | None = None
     ) -> Outcome:
         if not self.is_survival:
             return GLMS[self.family](self.y.evaluate(values), weights, self.offset(values))
+        if self.family == "weibull":
+            return Weibull(*self.follow_up(values), weights, self.offset(values), groups)
         from epimend.stats.cox import Cox  # numba is slow to load
 
         sets = self.risk_sets(values, weights, groups)
@@ -97,8 +109,11 @@ class Response:
 
     def likelihood_of(self, values: Values, rows: Rows) -> Outcome:
         """The likelihood of some rows of the table."""
-        part = {name: values[name][rows] for name in self.variables}
-        return self.likelihood(part, None if self.weights is None else self.weights[rows])
+        weights = None if self.weights is None else self.weights[rows]
+        return self.likelihood(self.part(values, rows), weights)
+
+    def part(self, values: Values, rows: Rows) -> Values:
+        return {name: values[name][rows] for name in self.variables}
 
     def _indicator(self, outcome: Expression, table: Table, survival: bool) -> Expression:
         """An expression that is 1 for an event or case, and otherwise 0."""
@@ -113,15 +128,36 @@ class Response:
                 raise DataError(f"There are no {problem} in {outcome}. Check how it is coded.")
             return table.bind(outcome)
         if len(levels) != 2 or (survival and column.affirmative is None):
-            example = f'"{levels[-1]}"' if column.storage == "labels" else "".join(levels[-1:])
-            raise DataError(
-                f"{outcome} takes the values {listing(levels)}, not just 0 and 1. Say which one "
-                f"is the event, as in {outcome} == {example}."
-            )
+            raise _undeclared_event(outcome, column)
         event = 1 if column.affirmative is None else column.affirmative
         self.notes.append(f"The event is {outcome.label} = {levels[event]}.")
         argument = outcome if isinstance(outcome, Name) else table.bind(outcome)
         return Call("==", (argument, Literal(float(column.support[event]))))
+
+
+def yes_or_no(table: Table, condition: str | Expression) -> FloatArray:
+    """One, zero or NaN, from a condition or from a column whose values say which is yes."""
+    if isinstance(condition, str):
+        condition = Name(condition) if condition in table else parse_expression(condition)
+    if isinstance(condition, Name) and table[condition.name].storage == "labels":
+        column = table[condition.name]
+        if len(column.support) <= 2 and column.affirmative is not None:
+            yes = column.values == column.support[column.affirmative]
+            return np.where(column.missing, np.nan, yes)
+    else:
+        column = Column(condition.label, "", table.evaluate(condition))
+        if np.isin(column.support, (0, 1)).all():
+            return column.values
+    raise _undeclared_event(condition, column)
+
+
+def _undeclared_event(outcome: Expression, column: Column) -> DataError:
+    levels = [column.label(value) for value in column.support]
+    example = f'"{levels[-1]}"' if column.storage == "labels" else "".join(levels[-1:])
+    return DataError(
+        f"{outcome} takes the values {listing(levels)}, not just 0 and 1. Say which one "
+        f"is the event, as in {outcome} == {example}."
+    )
 
 
 def _family(formula: Formula, table: Table, family: str | None) -> str:
@@ -167,6 +203,28 @@ def _check_times(table: Table, start: Expression | None, stop: Expression) -> No
         raise DataError(
             f"{stop} does not come after {start} in {table.name_rows(backwards)}. "
             "Correct or remove them."
+        )
+
+
+def _check_weibull(formula: Formula, table: Table, event: Expression) -> None:
+    assert formula.survival is not None
+    if formula.strata or not formula.intercept:
+        raise FormulaError(
+            "A Weibull model has one baseline hazard, so it needs its intercept and cannot take "
+            "strata(). Add C(column) instead, or use Cox regression."
+        )
+    start, stop = formula.survival.start, formula.survival.stop
+    if start is None:
+        impossible = (table.evaluate(stop) == 0) & (
+            event.evaluate(table.values(event.variables)) == 1
+        )
+    else:
+        impossible = table.evaluate(start) < 0
+    if impossible.any():
+        problem = f"{stop} is zero at an event" if start is None else f"{start} is negative"
+        raise DataError(
+            f"{problem} in {table.name_rows(impossible)}, which a Weibull model cannot give. "
+            "Correct those times (half a day for a death on the first day), or use Cox regression."
         )
 
 

@@ -1,20 +1,25 @@
 """A model's arrays for one completed data set, and the checks that make their fit valid."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
 from epimend.core.arrays import BoolArray, FloatArray, IntArray, Rows
-from epimend.core.errors import ConvergenceError, DataError, counted, listing
+from epimend.core.errors import ConvergenceError, DataError, FormulaError, counted, listing
 from epimend.data.design import DesignMatrix
 from epimend.data.expression import Values
 from epimend.data.factors import Categorical
+from epimend.data.splines import second_differences
 from epimend.models.fit import Fit
 from epimend.models.model import Model, compact
+from epimend.models.result import Summary
 from epimend.stats.likelihood import Outcome
 from epimend.stats.regression import Regression, regress
+from epimend.stats.smoothing import Smooth, Smoothing, calibrate
+
+DF_SHORTFALL = 0.05
 
 
 @dataclass(frozen=True)
@@ -26,10 +31,29 @@ class Sample:
     matrix: DesignMatrix
     likelihood: Outcome
     clusters: IntArray | None
+    outcome_values: Values  # of the response's variables, in these rows
+    smoothing: Smoothing | None = None
 
     @classmethod
     def of(cls, model: Model, values: Values, rows: IntArray) -> Self:
         """Those ``rows`` that have weight, in the order given; their values must be complete."""
+        refuse_smooths(model)
+        return cls._built(model, values, rows)
+
+    @classmethod
+    def smoothed(cls, model: Model, values: Values, rows: IntArray) -> Self:
+        """Likewise, with the penalty of each pspline() set here and kept through every update."""
+        sample = cls._built(model, values, rows)
+        smooths = [
+            Smooth(columns, second_differences(len(spline.labels)), spline.df, spline.strength)
+            for columns, spline in model.design.smooths
+        ]
+        if not smooths or not sample.likelihood.effective_size:
+            return sample
+        return replace(sample, smoothing=calibrate(sample.likelihood, sample.matrix.X, smooths))
+
+    @classmethod
+    def _built(cls, model: Model, values: Values, rows: IntArray) -> Self:
         rows = rows[model.counted_rows()[rows]]
         if not len(rows):
             raise DataError("No row has a value for every variable in the formula. Impute first.")
@@ -38,24 +62,32 @@ class Sample:
         part = {name: values[name][chosen] for name in model.design.variables}
         clusters = None if model.clusters is None else compact(model.clusters.codes[rows])
         matrix = DesignMatrix(model.design, part, len(rows))
-        return cls(model, chosen, matrix, model.response.likelihood_of(values, chosen), clusters)
+        likelihood = model.response.likelihood_of(values, chosen)
+        return cls(model, chosen, matrix, likelihood, clusters, model.response.part(values, chosen))
 
     def updated(self, values: Values, changed: Collection[str]) -> Self:
         """The same rows with new values; only what depends on ``changed`` is rebuilt."""
-        model, likelihood = self.model, self.likelihood
+        model, response = self.model, self.model.response
         blocks = model.design.involving(changed)
         part = {name: values[name][self.rows] for block in blocks for name in block.variables}
-        if not set(changed).isdisjoint(model.response.variables):
-            likelihood = model.response.likelihood_of(values, self.rows)
-        return replace(self, matrix=self.matrix.refreshed(part, blocks), likelihood=likelihood)
+        sample = replace(self, matrix=self.matrix.refreshed(part, blocks))
+        if set(changed).isdisjoint(response.variables):
+            return sample
+        likelihood, own = (
+            response.likelihood_of(values, self.rows),
+            response.part(values, self.rows),
+        )
+        return replace(sample, likelihood=likelihood, outcome_values=own)
 
     def fit(self, start: Any = None) -> tuple[Fit, Any]:
         """The fit in the user's units, and a warm start for similar data."""
         model, unscale = self.model, self.matrix.unscale
         firth = model.specification.penalty == "firth"
+        if start is None and self.smoothing is not None:
+            start = self.smoothing.coef
         found = regress(
-            self.likelihood, self.matrix.X, start=start, firth=firth, robust=model.robust,
-            clusters=self.clusters,
+            self.likelihood, self.matrix.X, start=start, penalty=self.penalty, firth=firth,
+            robust=model.robust, clusters=self.clusters,
         )  # fmt: skip
         self.require_estimable(found.relations)
         self._require_finite(found)
@@ -68,16 +100,47 @@ class Sample:
                     f"{model.specification.cluster!r} has one cluster; remove cluster=."
                 )
             df = df_complete = min(df, clusters - 1)
+        p = len(unscale)
+        about = model.describe(len(self.matrix.X), self.events, clusters)
         fit = Fit(
             terms=tuple(model.design.names),
-            coef=unscale @ found.coef,
-            cov=unscale @ found.cov @ unscale.T,
-            df=np.full(len(unscale), float(df)),
-            df_complete=np.full(len(unscale), float(df_complete)),
-            about=model.describe(len(self.matrix.X), self.events, clusters),
+            coef=unscale @ found.coef[:p],
+            cov=unscale @ found.cov[:p, :p] @ unscale.T,
+            df=np.full(p, float(df)),
+            df_complete=np.full(p, float(df_complete)),
+            about=about.adding(self._describe_smoothing()),
             model=model,
+            regression=replace(found, influence=None),
         )
+        if model.family == "weibull":
+            shape, variance = found.coef[p:], found.cov[p:, p:]
+            log_shape = Fit(
+                ("log(shape)",), np.log(shape), variance / shape**2, fit.df[:1],
+                fit.df_complete[:1], Summary("Weibull shape"),
+            )  # fmt: skip
+            fit = replace(fit, log_shape=log_shape)
         return fit, found.coef
+
+    @property
+    def penalty(self) -> FloatArray | None:
+        return None if self.smoothing is None else self.smoothing.penalty
+
+    def _describe_smoothing(self) -> list[str]:
+        if self.smoothing is None:
+            return []
+        lines = []
+        reached = zip(self.smoothing.df, self.smoothing.strengths, strict=True)
+        for (_, spline), (df, strength) in zip(self.model.design.smooths, reached, strict=True):
+            if spline.strength is None and not abs(df - spline.df) < DF_SHORTFALL:
+                raise DataError(
+                    f"{spline.name} cannot have df={spline.df:g}: these data give it {df:.1f}. "
+                    "Lower df, or enter a column with few values as categories."
+                )
+            lines.append(
+                f"{spline.name}: {len(spline.labels)} B-splines with {df:.1f} effective df "
+                f"(penalty {strength:.4g}); read it with curve()."
+            )
+        return lines
 
     @property
     def events(self) -> float:
@@ -86,6 +149,7 @@ class Sample:
 
     def involved(self, relations: FloatArray) -> BoolArray:
         """The coefficients that linear relations among the columns leave without an estimate."""
+        relations = relations[: self.matrix.X.shape[1]]
         involved = np.abs(relations).max(axis=1, initial=0) > 1e-6
         if self.model.design.intercept and relations.size:
             weights = self.matrix.unscale[0]
@@ -143,3 +207,25 @@ class Sample:
                 f"The fit did not converge; {worst!r} has the most extreme estimate. Check it for "
                 "outliers, or ask for a penalised fit with penalty='firth' (--penalty firth)."
             )
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Rebuilds the sample of any imputation, so that a pooled fit need not keep them all."""
+
+    first: Sample
+    values: Callable[[int], Values]
+    changing: Collection[str]
+
+    def at(self, k: int) -> Sample:
+        return self.first.updated(self.values(k), self.changing) if k else self.first
+
+
+def refuse_smooths(model: Model) -> None:
+    """For the analyses that apply no roughness penalty."""
+    for _, spline in model.design.smooths:
+        raise FormulaError(
+            f"{spline.name} needs one model for all rows, without random effects: penalised "
+            "coefficients cannot be pooled across studies. Use ns() instead, or give each study "
+            "its own baseline with strata(study) or C(study)."
+        )

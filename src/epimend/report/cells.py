@@ -34,14 +34,26 @@ def printable(label: object) -> str:
     return "".join(" " if unicodedata.category(c) == "Cc" else c for c in text)
 
 
+def row_name(label: object) -> str:
+    if isinstance(label, tuple):
+        return ", ".join(map(row_name, label))
+    return f"{label:.10g}" if isinstance(label, float) else printable(label)
+
+
 def estimates(result: Result) -> Cells:
     """A result's main table, in ratios where it has them."""
     ratio = result.summary().ratio
     table = result.table(exponentiate=ratio is not None)
-    points, ranges = _with_intervals(table)
-    columns = {ratio or "Estimate": points, "95% interval": ranges}
+    if "estimate" in table:
+        points, ranges = _with_intervals(table)
+        columns = {ratio or getattr(result, "quantity", "Estimate"): points, "95% interval": ranges}
+    else:  # tests
+        columns = {"χ²": list(map(number, table["statistic"])), "df": list(map(str, table["df"]))}
+    for name, heading in (("at_risk", "At risk"), ("events", "Events")):
+        if name in table:
+            columns[heading] = [f"{count:,.0f}" for count in table[name]]
     if "p_value" in table:
-        columns["p"] = [_p_value(p) for p in table["p_value"]]
+        columns["p"] = [p_value(p) for p in table["p_value"]]
     if "fmi" in table:
         columns["Missing info"] = [_percent(x) for x in table["fmi"]]
     if "tau2" in table:
@@ -69,8 +81,9 @@ def plain(table: pd.DataFrame) -> Cells:
 
 
 def _cells(table: pd.DataFrame, columns: dict[str, list[str]]) -> Cells:
-    corner = printable(tuple(name for name in table.index.names if name)).capitalize()
-    rows = zip(map(printable, table.index), *columns.values(), strict=True)
+    corner = ", ".join(printable(name) for name in table.index.names if name)
+    corner = corner[:1].upper() + corner[1:]
+    rows = zip(map(row_name, table.index), *columns.values(), strict=True)
     return Cells([corner, *columns], [list(row) for row in rows])
 
 
@@ -88,7 +101,7 @@ def _with_intervals(table: pd.DataFrame, kind: str = "ci") -> tuple[list[str], l
     return [row[0] for row in rows], [f"{low} to {high}" if low else "" for _, low, high in rows]
 
 
-def _p_value(p: float) -> str:
+def p_value(p: float) -> str:
     return "" if math.isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
 
 

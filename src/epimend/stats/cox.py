@@ -76,12 +76,15 @@ class Cox(Outcome):
         information = gram(X, expected) - gram(at.means, self.deaths)
         return Derivatives(float(loglik), (self.observed - expected) @ X, information)
 
-    def scores(self, X: FloatArray, coef: FloatArray) -> FloatArray:
-        at = self.hazards(X, self.shifted(X @ coef))
-        residual = self.sets.event - at.risk * self.lived_through(at.increments)
-        scores = X * residual[:, None]
-        scores += at.risk[:, None] * self.lived_through(at.means * at.increments[:, None])
-        scores[self.sets.rows] -= self.sets.tie_means(at.means)
+    def scores(self, X: FloatArray, coef: FloatArray, g: FloatArray | None = None) -> FloatArray:
+        """With ``g``, a function of time given at each event, the scores for X * g instead."""
+        sets, at = self.sets, self.hazards(X, self.shifted(X @ coef))
+        g = np.ones(len(sets.rows)) if g is None else g
+        increments = at.increments * g
+        scores = self.lived_through(at.means * increments[:, None])
+        scores -= X * self.lived_through(increments)[:, None]
+        scores *= at.risk[:, None]
+        scores[sets.rows] += (X[sets.rows] - sets.tie_means(at.means)) * g[:, None]
         return scores if self.weights is None else scores * self.weights[:, None]
 
     def row_density(self, eta: FloatArray, extra: FloatArray) -> RowDensity:

@@ -54,16 +54,20 @@ def regress(
             return Regression(nothing, np.diag(nothing), relations, kept, True, 0, 0, 1, None)
         if not kept.all():
             X = X[:, kept[: X.shape[1]]]
-            best = fitter(X, None, None if penalty is None else penalty[np.ix_(kept, kept)])
+            penalty = None if penalty is None else penalty[np.ix_(kept, kept)]
+            best = fitter(X, None, penalty)
     cov = inverse(best.root)
-    residual_df = _informative(likelihood) - len(cov)
+    shrunk = np.zeros_like(cov) if penalty is None else cov @ penalty
+    residual_df = _informative(likelihood) - len(cov) + float(np.trace(shrunk))
     dispersion = 1.0
     if isinstance(likelihood, Gaussian):
         dispersion = -2 * best.loglik / residual_df if residual_df > 0 else np.nan
     pulls = None
     if robust or influence:
         pulls = sum_by(clusters, likelihood.scores(X, best.coef)) @ cov
-    cov = pulls.T @ pulls if robust and pulls is not None else dispersion * cov
+    # A penalty's share of the variance allows for the bias that it brings (Wahba 1983).
+    cov = dispersion * cov
+    cov = pulls.T @ pulls + shrunk @ cov if robust and pulls is not None else cov
     coef, diverged = best.coef, _diverged(best, X)
     if not kept.all():
         place = np.eye(size)[kept]

@@ -1,0 +1,223 @@
+"""Survival curves by group, from a data frame or pooled over imputations."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from epimend.analysis.source import Source, recorded_study
+from epimend.core.arrays import FloatArray, IntArray
+from epimend.core.errors import DataError, FormulaError, listing
+from epimend.core.files import PathLike
+from epimend.data.formula import Formula, parse_formula
+from epimend.data.weights import Weights
+from epimend.models.model import Specification
+from epimend.models.pointwise import NotRatios, Pointwise, finite_numbers
+from epimend.models.result import Summary
+from epimend.stats.kaplan_meier import ProductLimit, product_limit
+from epimend.stats.risk_sets import SAME_TIME, risk_sets
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MOST_GROUPS = 100
+EVERYONE = "all"
+
+
+@dataclass(frozen=True)
+class GroupCurve:
+    """One group in one completed data set."""
+
+    steps: ProductLimit
+    end: float  # of follow-up
+    at_risk: IntArray  # at the tabulated times
+    events: IntArray  # up to them
+
+    def at(self, times: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Survival and its variance, which are unknown once no survivor is followed."""
+        slack = SAME_TIME * np.abs(times)
+        place = np.searchsorted(self.steps.times, times + slack, side="right")
+        survival, variance = self.steps.survival[place], self.steps.variance[place]
+        unknown = (times - slack > self.end) & (survival > 0)
+        return np.where(unknown, np.nan, survival), np.where(unknown, np.nan, variance)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class KaplanMeier(NotRatios):
+    """Survival by group and time. Counts are unweighted, and averaged over any imputations."""
+
+    curves: dict[str, list[GroupCurve]]
+    times: FloatArray
+    origin: float
+    time_name: str
+    about: Summary
+    quantity = "Survival"
+
+    def summary(self) -> Summary:
+        return self.about
+
+    def _table(self, level: float) -> pd.DataFrame:
+        table = self._pooled(dict.fromkeys(self.curves, self.times), level)
+        for name in ("at_risk", "events"):
+            counts = [[getattr(curve, name) for curve in each] for each in self.curves.values()]
+            table[name] = np.mean(counts, axis=1).ravel()
+        return table
+
+    def steps(self, level: float = 0.95) -> pd.DataFrame:
+        """The whole curves: at the start, at every event and at the end of follow-up."""
+        grids = {}
+        for group, each in self.curves.items():
+            times = np.concatenate([[self.origin], *(curve.steps.times for curve in each)])
+            grids[group] = np.union1d(times, max(self.origin, min(curve.end for curve in each)))
+        return self._pooled(grids, level).dropna(subset="estimate")
+
+    def plot(self, path: PathLike | None = None) -> "Figure":
+        """The curves above their numbers at risk, also saved if ``path`` is given."""
+        from epimend.report.survival import survival_plot
+
+        return survival_plot(self, path)
+
+    def _pooled(self, grids: dict[str, FloatArray], level: float) -> pd.DataFrame:
+        """Survival itself is pooled, as some imputations may still have it at exactly one."""
+        each = [[curve.at(times) for curve in self.curves[group]] for group, times in grids.items()]
+        survival, variance = np.concatenate(each, axis=2).swapaxes(0, 1)
+        groups = np.repeat(list(grids), [len(times) for times in grids.values()])
+        times = np.concatenate(list(grids.values()))
+        index = pd.MultiIndex.from_arrays([groups, times], names=["group", "time"])
+        table = Pointwise.of(survival, variance).table(index, level).drop(columns="p_value")
+        estimate = table["estimate"].to_numpy()
+        with np.errstate(all="ignore"):
+            # The same half-width, carried to the log cumulative hazard.
+            width = (table["ci_high"].to_numpy() - estimate) / (-estimate * np.log(estimate))
+            width = np.where(estimate == 1, 0, width)
+            low, high = estimate ** np.exp(width), estimate ** np.exp(-width)
+        return table.assign(ci_low=low, ci_high=high)
+
+
+def kaplan_meier(
+    data: Any,
+    formula: str,
+    *,
+    times: Any = None,
+    weights: Weights = None,
+    cluster: str | None = None,
+    kinds: Mapping[str, str] | None = None,
+    complete_cases: bool = False,
+) -> KaplanMeier:
+    """Survival curves with numbers at risk, from a data frame or pooled over imputations.
+
+    ``formula`` is ``Surv(time, died) ~ 1``, or names the groups, as in ``~ sex`` or
+    ``~ cut(cd4, [50, 200])``. Groups are formed anew in each imputation. ``times`` are those of
+    the table, by default a few round ones. The other options are those of :func:`epimend.fit`.
+    """
+    specification = Specification(
+        _as_strata(parse_formula(formula)), None, weights, cluster, needs_terms=False
+    )
+    source = Source.of(data, specification, kinds, recorded_study(data), complete_cases)
+    model, response = source.model, source.model.response
+    labels = _labels(source)
+    rows = source.rows[model.counted_rows()[source.rows]]
+    curves: list[list[GroupCurve]] = [[] for _ in labels]
+    for k in range(source.m):
+        values = {name: column[rows] for name, column in source.values(k).items()}
+        stop, event, start = response.follow_up(values)
+        if not k:
+            origin, events = 0.0 if start is None else float(start.min()), event.sum()
+            times = round_times(origin, stop.max()) if times is None else times
+            times = np.unique(finite_numbers("times=", times))
+        groups = np.zeros(len(rows), dtype=np.intp)
+        for factor in response.strata:
+            groups = groups * len(factor.levels) + factor.codes(values)
+        for group, each in enumerate(curves):
+            own = np.flatnonzero(groups == group)
+            entry = None if start is None else start[own]
+            each.append(_curve(source, rows[own], stop[own], event[own], entry, times, origin))
+    found = {
+        label: each
+        for label, each in zip(labels, curves, strict=True)
+        if any(np.isfinite(curve.end) for curve in each)
+    }
+    assert model.formula.survival is not None
+    about = _describe(source, found, rows, events)
+    return KaplanMeier(found, times, origin, model.formula.survival.stop.label, about)
+
+
+def round_times(first: float, last: float, most: int = 7) -> FloatArray:
+    span = (last - first) or 1.0
+    power = 10 ** np.floor(np.log10(span / most))
+    step = next(k * power for k in (1, 2, 5, 10) if span / (k * power) <= most)
+    multiples = np.arange(np.ceil(first / step), np.floor(last / step + 1e-9) + 1)
+    return np.array([float(f"{k * step:.12g}") for k in multiples])
+
+
+def _as_strata(formula: Formula) -> Formula:
+    if formula.survival is None or formula.offsets or formula.bars:
+        raise FormulaError(
+            "Survival curves take a formula such as 'Surv(time, died) ~ sex', or '~ 1' for "
+            "everyone, without offsets or random effects."
+        )
+    return replace(formula, terms=(), strata=(*formula.factors, *formula.strata))
+
+
+def _labels(source: Source) -> list[str]:
+    labels = [""]
+    for factor in source.model.response.strata:
+        if len(labels) * len(factor.levels) > MOST_GROUPS:
+            raise DataError(
+                f"{factor.name} makes more than {MOST_GROUPS} curves. Group its values, as in "
+                f"cut({factor.argument}, [50, 200])."
+            )
+        if any(factor.unseen(source.values(k))[source.rows].any() for k in range(source.m)):
+            raise DataError(
+                f"Some imputed values of {factor.name} lie between its observed ones. Group them "
+                "with cut()."
+            )
+        labels = [f"{label}, {factor.name}[{x}]" for label in labels for x in factor.levels]
+    return [label.removeprefix(", ") or EVERYONE for label in labels]
+
+
+def _curve(
+    source: Source,
+    rows: IntArray,
+    stop: FloatArray,
+    event: FloatArray,
+    start: FloatArray | None,
+    times: FloatArray,
+    origin: float,
+) -> GroupCurve:
+    if not len(rows):
+        nobody = np.zeros(len(times), dtype=np.intp)
+        return GroupCurve(ProductLimit(stop, np.ones(1), np.zeros(1)), -np.inf, nobody, nobody)
+    model, slack = source.model, SAME_TIME * np.abs(times)
+    weights = None if model.response.weights is None else model.response.weights[rows]
+    clusters = None if model.clusters is None else model.clusters.codes[rows]
+    sets = risk_sets(stop, event, start, None, weights)
+    entered: Any = len(rows)
+    if start is not None:  # at the origin itself, count those about to be followed
+        entered = np.searchsorted(
+            np.sort(start), np.where(times == origin, np.nextafter(times, np.inf), times - slack)
+        )
+    at_risk = entered - np.searchsorted(np.sort(stop), times - slack)
+    events = np.searchsorted(sets.times, times + slack, side="right")
+    return GroupCurve(product_limit(sets, weights, clusters), stop.max(), at_risk, events)
+
+
+def _describe(
+    source: Source, curves: dict[str, list[GroupCurve]], rows: IntArray, events: float
+) -> Summary:
+    model, clusters = source.model, None
+    if model.clusters is not None:
+        clusters = int(np.count_nonzero(np.bincount(model.clusters.codes[rows])))
+    if clusters == 1:
+        raise DataError(f"{model.specification.cluster!r} has one cluster; remove cluster=.")
+    about = model.describe(len(rows), events, clusters)
+    methods = ["Intervals formed on the log cumulative hazard scale."]
+    if source.m > 1:
+        methods.append(f"Pooled over {source.m} imputations by Rubin's rules; counts are averages.")
+    notes = []
+    if empty := [x for x, each in curves.items() if any(np.isinf(curve.end) for curve in each)]:
+        notes.append(f"No curve for {listing(empty)}, which is empty in some imputations.")
+    about = replace(about, title="Kaplan-Meier survival", ratio=None)
+    return source.describe(about).adding(methods, notes)

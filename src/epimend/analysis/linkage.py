@@ -1,0 +1,65 @@
+"""Weights that let the traced stand in for everyone lost to follow-up."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from epimend.core.errors import DataError, FormulaError
+from epimend.data.formula import parse_formula
+from epimend.data.table import Table
+from epimend.models.model import Model, Specification
+from epimend.models.response import yes_or_no
+from epimend.models.sample import Sample
+from epimend.stats.regression import regress
+
+NO_CHANCE = 1e-6
+
+
+def linkage_weights(data: Any, formula: str, *, lost: str) -> pd.Series:
+    """A weight for each person, for ``weights=`` (Schomaker and others 2015).
+
+    It is 1 for those not lost, 0 for those lost and not traced, and for the traced the inverse of
+    their chance of being so, from a logistic regression among the lost.
+
+    Parameters
+    ----------
+    data
+        One row for each person. The traced must carry the outcomes that tracing found.
+    formula
+        Such as ``"traced ~ age + sex + cohort"``. Only the lost need values for it.
+    lost
+        A yes-or-no column, or a condition such as ``'status == "lost"'``.
+    """
+    specification = Specification(parse_formula(formula), "binomial")
+    response, everyone = specification.formula.response, Table(data)
+    if response is None or specification.formula.bars:
+        raise FormulaError("Write the model of being traced as in 'traced ~ age + sex'.")
+    is_lost = yes_or_no(everyone, lost)
+    if (unknown := np.isnan(is_lost)).any():
+        raise DataError(f"{lost} is missing in {everyone.name_rows(unknown)}. Say who was lost.")
+    weights, rows = np.ones(len(everyone)), np.flatnonzero(is_lost)
+    if len(rows):
+        table = specification.table(everyone.frame.iloc[rows])
+        for name in specification.formula.measured:
+            table.require_complete(table[name], "the chance of being traced needs it for the lost")
+        traced = yes_or_no(table, response)
+        if not traced.any():
+            raise DataError(f"Nobody who was lost was traced ({response}). Check how it is coded.")
+        weights[rows] = 1 if traced.all() else traced / _chances(Model(specification, table))
+    return pd.Series(weights, everyone.frame.index, name="linkage_weight")
+
+
+def _chances(model: Model) -> np.ndarray:
+    """Only fitted values are needed, so a group in which all were traced is no obstacle."""
+    sample = Sample.of(model, model.values(), np.arange(len(model.table)))
+    eta = sample.matrix.X @ regress(sample.likelihood, sample.matrix.X).coef
+    offset = model.response.offset(model.values())
+    chances = special.expit(eta if offset is None else eta + offset)
+    if (hopeless := ~(chances > NO_CHANCE)).any():
+        raise DataError(
+            f"Nobody like the lost in {model.table.name_rows(hopeless)} was traced, so no weight "
+            f"can stand in for them. Merge categories or drop terms in {model.formula.text!r}."
+        )
+    return chances

@@ -1,0 +1,167 @@
+"""Tests of proportional hazards, for one data set or pooled over imputations."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from epimend.core.arrays import FloatArray
+from epimend.core.errors import DataError, OptionError, require_choice
+from epimend.core.files import PathLike
+from epimend.core.parallel import single_threaded
+from epimend.models.fit import Fit
+from epimend.models.pointwise import NotRatios, Pointwise
+from epimend.models.result import Summary
+from epimend.models.sample import Sample
+from epimend.stats.cox import Cox
+from epimend.stats.cox_inference import Trend, time_trend
+from epimend.stats.kaplan_meier import product_limit
+from epimend.stats.linalg import dependence
+from epimend.stats.regression import Regression
+from epimend.stats.risk_sets import risk_sets, time_ranks
+from epimend.stats.rubin import JointTest, d1_test, wald_test
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+SCALES = {
+    "km": "the Kaplan-Meier risk",
+    "rank": "the rank of time",
+    "identity": "time",
+    "log": "log time",
+}
+OVERALL = "Overall"
+PERIODS = 5
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class ProportionalHazards(NotRatios):
+    """``statistic`` is chi-squared on ``df``; when pooled, ``statistic / df`` is F on ``df2``."""
+
+    fit: Fit
+    tests: dict[str, JointTest]
+    about: Summary
+
+    def summary(self) -> Summary:
+        return self.about
+
+    def _table(self, level: float) -> pd.DataFrame:
+        rows = [(t.statistic * t.df1, t.df1, t.df2, t.p_value) for t in self.tests.values()]
+        index = pd.Index(list(self.tests), name="term")
+        table = pd.DataFrame(rows, index, ["statistic", "df", "df2", "p_value"])
+        return table if len(self.fit.each) > 1 else table.drop(columns="df2")
+
+    def plot(self, path: PathLike | None = None) -> "Figure":
+        """Each hazard ratio over time, also saved if ``path`` is given."""
+        from epimend.report.curves import proportionality_plot
+
+        return proportionality_plot(self, path)
+
+    @cached_property
+    def periods(self) -> pd.DataFrame:
+        """Approximate log hazard ratios in five periods with equal numbers of events.
+
+        Each is the fitted value plus the period's mean scaled Schoenfeld residual.
+        """
+        each, edges = [], None
+        for sample, found in self.fit.with_data("A plot of proportional hazards"):
+            cox = _cox(sample)
+            if edges is None:
+                edges = np.quantile(cox.sets.times, np.linspace(0, 1, PERIODS + 1), method="lower")
+                edges = np.append(edges[0], np.unique(edges[1:]))
+            each.append(_by_period(sample, found, edges))
+        assert edges is not None
+        estimates, variances = np.array(each).transpose(1, 0, 3, 2)
+        index = pd.MultiIndex.from_product([self.fit.terms, edges[1:]], names=["term", "until"])
+        table = Pointwise.of(estimates, variances).table(index, 0.95)
+        return table.assign(since=np.tile(edges[:-1], len(self.fit.terms)))
+
+
+def proportional_hazards(fit: Fit, transform: str) -> ProportionalHazards:
+    require_choice("transform", transform, SCALES)
+    trends, robust = [], False
+    with single_threaded():
+        for sample, found in fit.with_data("A test of proportional hazards"):
+            cox, robust = _cox(sample), robust or _needs_sandwich(sample)
+            trend = time_trend(
+                cox, sample.matrix.X, found.coef, _time_scale(sample, transform), sample.penalty,
+                robust, sample.clusters,
+            )  # fmt: skip
+            trends.append(_in_units(trend, sample.matrix.spread))
+    blocks, every = sample.model.design.blocks, range(len(fit.terms))
+    chosen = {block.name: every[block.columns] for block in blocks} | {OVERALL: every}
+    tests = {name: _test(trends, fit.testable(positions)) for name, positions in chosen.items()}
+    methods = [f"Score tests of a trend in each log hazard ratio with {SCALES[transform]}."]
+    methods += ["Their variances are sandwich ones."] * robust
+    notes = []
+    if len(trends) > 1:
+        methods.append(f"Pooled over {len(trends)} imputations by the D1 test.")
+        notes.append("Imputation assumes proportional hazards, which weakens these tests.")
+    if untested := [name for name, test in tests.items() if np.isnan(test.p_value)]:
+        notes.append(f"Too few events at different times to test {', '.join(untested)}.")
+    about = replace(fit.about.adding(methods, notes), title="Proportional hazards", ratio=None)
+    return ProportionalHazards(fit, tests, about)
+
+
+def _cox(sample: Sample) -> Cox:
+    if not isinstance(sample.likelihood, Cox):
+        raise OptionError("This test needs a Cox model: a Surv() outcome, without family=.")
+    return sample.likelihood
+
+
+def _needs_sandwich(sample: Sample) -> bool:
+    """Rows that only split one person's time to a single event need none."""
+    cox, clusters = _cox(sample), sample.clusters
+    repeated = clusters is not None and np.bincount(clusters[cox.sets.rows]).max() > 1
+    return bool(cox.weights is not None or repeated)
+
+
+def _time_scale(sample: Sample, transform: str) -> FloatArray:
+    """The scale's value at each event."""
+    sets, response = _cox(sample).sets, sample.model.response
+    stop, event, start = response.follow_up(sample.outcome_values)
+    if transform == "identity":
+        return sets.tie_means(sets.times)
+    if transform == "log":
+        if sets.times.min() <= 0:
+            raise DataError("Some events are at time zero or before; use transform='km'.")
+        return sets.tie_means(np.log(sets.times))
+    if transform == "rank":
+        ranks = time_ranks(stop)
+        sizes = np.bincount(ranks)
+        return (np.cumsum(sizes) - sizes / 2)[ranks[sets.rows]]
+    everyone = risk_sets(stop, event, start) if response.strata else sets
+    risk = np.zeros(len(stop))
+    risk[everyone.rows] = np.repeat(1 - product_limit(everyone).survival[:-1], everyone.tie_sizes)
+    return risk[sets.rows]
+
+
+def _in_units(trend: Trend, spread: FloatArray) -> Trend:
+    """Separately fitted data sets scale their columns differently."""
+    square = np.outer(spread, spread)
+    return Trend(trend.score * spread, trend.information * square, trend.variance * square)
+
+
+def _test(trends: list[Trend], contrasts: FloatArray) -> JointTest:
+    matrices = [matrix for trend in trends for matrix in (trend.information, trend.variance)]
+    if not all(dependence(contrasts @ x @ contrasts.T, 1e-9).kept.all() for x in matrices):
+        return JointTest(np.nan, len(contrasts), np.nan, np.nan)
+    coefs, covs = map(np.array, zip(*(trend.estimate(contrasts) for trend in trends), strict=True))
+    return d1_test(coefs, covs) if len(trends) > 1 else wald_test(coefs[0], covs[0], np.inf)
+
+
+def _by_period(
+    sample: Sample, found: Regression, edges: FloatArray
+) -> tuple[FloatArray, FloatArray]:
+    cox, X, spread = _cox(sample), sample.matrix.X, sample.matrix.spread
+    sets, at = cox.sets, cox.hazards(X, cox.shifted(X @ found.coef))
+    information = cox.derivatives(X, found.coef).information
+    information = information + (0 if sample.penalty is None else sample.penalty)
+    period = np.searchsorted(edges[1:-1], sets.times)
+    shares = (period == np.arange(len(edges) - 1)[:, None]) * cox.observed[sets.rows]
+    size = np.where(shares.any(axis=1), shares.sum(axis=1), np.nan)[:, None] / shares.sum()
+    residuals = shares @ (X[sets.rows] - sets.tie_means(at.means))
+    estimates = found.coef + np.linalg.solve(information, residuals.T).T / size
+    return estimates / spread, found.cov.diagonal() / size / spread**2

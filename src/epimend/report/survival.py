@@ -1,0 +1,45 @@
+"""Kaplan-Meier curves above their numbers at risk."""
+
+from typing import TYPE_CHECKING
+
+from matplotlib.figure import Figure
+
+from epimend.core.files import PathLike
+from epimend.report import bands, style
+from epimend.report.cells import printable
+
+if TYPE_CHECKING:
+    from epimend.analysis.kaplan_meier import KaplanMeier
+
+ROW_HEIGHT = 0.2  # inches
+MOST_COUNTS = 11  # in a row
+
+
+def survival_plot(result: "KaplanMeier", path: PathLike | None = None) -> Figure:
+    steps, counts, groups = result.steps(), result.table()["at_risk"], list(result.curves)
+    times = result.times[:: -(-len(result.times) // MOST_COUNTS)]
+    below = ROW_HEIGHT * (len(groups) + 0.5)
+    with style.styled():
+        figure = style.Plot(figsize=(7.5, 4.3 + below), layout="constrained")
+        axes, table = figure.subplots(2, sharex=True, height_ratios=[3.6, below])
+        for place, group in enumerate(groups):
+            if group in steps.index:
+                own = steps.loc[group]
+                bands.band(axes, own.index, own, place, printable(group), drawstyle="steps-post")
+            for time in times:
+                count = f"{counts[group, time]:,.0f}"
+                table.text(time, place, count, ha="center", va="center")
+        axes.set(xlabel=printable(result.time_name), ylabel="Survival, with 95% interval")
+        axes.set_xticks(times)
+        axes.tick_params(labelbottom=True)
+        axes.set_ylim(max(axes.get_ylim()[0], 0), 1.005)
+        if len(groups) > 1:
+            axes.legend(loc="best")
+        table.set_ylim(len(groups) - 0.5, -0.5)
+        table.set_yticks(range(len(groups)), map(printable, groups))
+        for place, label in enumerate(table.get_yticklabels()):
+            label.set_color(bands.look(place)["color"])
+        table.tick_params(length=0, labelbottom=False, pad=10)
+        table.spines[:].set_visible(False)
+        table.set_title("Number at risk", loc="left", fontsize=style.FONT_SIZE)
+    return bands.finished(figure, path)
