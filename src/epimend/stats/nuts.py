@@ -33,7 +33,8 @@ class Run:
     warmup: int
     draws: int
     acceptance: float = 0.8
-    depth: int = 10
+    depth: int = 10  # a trajectory has at most 2**depth points
+    stop_at_turns: bool = True
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,10 @@ class Diagnostics:
     ess_bulk: FloatArray
     ess_tail: FloatArray
     mc_error: FloatArray  # of the mean
+
+    @property
+    def ess(self) -> FloatArray:
+        return np.minimum(self.ess_bulk, self.ess_tail)
 
 
 def sample_chains(
@@ -105,6 +110,7 @@ def _launch(target: Target, start: FloatArray, seed: int, run: Run) -> tuple[Any
         seed=seed,
         target_accept=run.acceptance,
         maxdepth=run.depth,
+        check_turning=run.stop_at_turns,
         progress_bar=False,
         return_raw_trace=True,
         blocking=False,

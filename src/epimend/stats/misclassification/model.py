@@ -48,6 +48,15 @@ class Study:
     sd_scale: float  # of the half-normal prior of each SD
     to_units: FloatArray  # takes the non-latent parameters from these columns' scale to the user's
 
+    @property
+    def all_prior_sd(self) -> FloatArray:
+        accuracy = self.sensitivity.prior_sd, self.specificity.prior_sd
+        return np.concatenate([self.prior_sd, *accuracy, np.full(len(self.groups), self.sd_scale)])
+
+    def standardised(self, draws: FloatArray) -> FloatArray:
+        """Takes (draws, non-latent parameters) from the user's units to these columns' scale."""
+        return np.linalg.solve(self.to_units, draws.T).T.astype(float)
+
 
 class Patterns(NamedTuple):
     """An Accuracy by distinct covariate pattern, of the main and validation data together."""
@@ -80,6 +89,22 @@ class Model(NamedTuple):
     prior_sd: FloatArray  # (non-latent parameters,)
 
 
+def standardiser(x: FloatArray, intercept: bool) -> FloatArray:
+    """The matrix T for which ``x @ T`` has the columns that the priors are stated for.
+
+    A two-valued column becomes 0 and 1, and any other gets mean 0 and SD 1; without an
+    intercept, which comes first, they are only scaled. T also takes coefficients back to x's units.
+    """
+    low, high = x.min(axis=0), x.max(axis=0)
+    two_valued = ((x == low) | (x == high)).all(axis=0)
+    spread = np.where(two_valued, high - low, x.std(axis=0))
+    spread[low == high] = 1.0
+    to_units = np.diag(1 / spread)
+    if intercept:
+        to_units[0, 1:] = -(np.where(two_valued, low, x.mean(axis=0)) / spread)[1:]
+    return to_units
+
+
 def distinct_rows(matrix: FloatArray | IntArray) -> tuple[IntArray, IntArray]:
     """The first row of each distinct kind, and the kind of every row."""
     kinds = np.zeros(len(matrix), np.intp)
@@ -99,8 +124,8 @@ def compact(study: Study, integrate: bool = True) -> Model:
     sampled = [study.groups[k] for k in by_levels]
 
     accuracies = study.sensitivity, study.specificity
-    coefficient_sds = np.concatenate([study.prior_sd, *(part.prior_sd for part in accuracies)])
-    prior_sd = np.append(coefficient_sds, np.full(len(study.groups), study.sd_scale))
+    prior_sd = study.all_prior_sd
+    first_sd = len(prior_sd) - len(study.groups)
     effect_starts = np.cumsum([len(prior_sd), *(codes.max() + 1 for codes in sampled)])
 
     x_rows, x_of_row = distinct_rows(np.column_stack([study.x, study.offset]))
@@ -125,8 +150,8 @@ def compact(study: Study, integrate: bool = True) -> Model:
         block_starts=block_starts,
         block_counts=block_counts,
         largest_block=int(np.diff(block_starts).max()),
-        integrated_sd=-1 if integrated is None else len(coefficient_sds) + integrated,
-        sampled_sds=len(coefficient_sds) + np.array(by_levels, np.intp),
+        integrated_sd=-1 if integrated is None else first_sd + integrated,
+        sampled_sds=first_sd + np.array(by_levels, np.intp),
         effect_starts=effect_starts.astype(np.intp),
         prior_sd=prior_sd,
     )

@@ -17,9 +17,17 @@ from epimend.stats.misclassification.coordinates import (
     position_of,
 )
 from epimend.stats.misclassification.density import log_density
-from epimend.stats.misclassification.model import RECORDED_1, TRULY_1, Model, Study, compact
+from epimend.stats.misclassification.model import (
+    RECORDED_1,
+    TRULY_1,
+    Model,
+    Study,
+    compact,
+    distinct_rows,
+)
 from epimend.stats.misclassification.tuning import tuned_coordinates
 from epimend.stats.nuts import Chain, Diagnostics, Run, Target, diagnose, sample_chains
+from epimend.stats.quadrature import mean_probability
 
 RHAT_LIMIT = 1.01
 ESS_NEEDED = 400
@@ -29,6 +37,8 @@ WARMUP = 200
 ACCEPTANCES = (0.8, 0.95, 0.99)
 DIVERGENT_SHARE_RETRIED = 0.001
 DIVERGENT_SHARE_LIMIT = 0.01
+STICKY_SHARE = 0.05  # effective draws per draw
+SHORTEST_FIXED_DEPTH = 6
 # An error in the log density with this SD moves no posterior mean by more SDs than this.
 QUADRATURE_LIMIT = 0.01
 # Below this many rows of distinct groups, threads mostly wait for the interpreter's lock.
@@ -48,15 +58,14 @@ class Posterior:
     draws: FloatArray  # (chains, draws, non-latent parameters) in the user's units
     diverged: BoolArray  # (chains, draws)
     diagnostics: Diagnostics
-    acceptance: float
+    settings: Run  # of the last round
     integrated: int | None  # the grouping factor that was integrated out
     quadrature_failed: bool = False  # so that its intercepts were sampled after all
 
     @property
     def unmixed(self) -> BoolArray:
         checks = self.diagnostics
-        enough = np.minimum(checks.ess_bulk, checks.ess_tail) > ESS_NEEDED
-        return ~(enough & (checks.rhat < RHAT_LIMIT))
+        return ~((checks.ess > ESS_NEEDED) & (checks.rhat < RHAT_LIMIT))
 
     @property
     def converged(self) -> bool:
@@ -73,6 +82,16 @@ def sample_posterior(
         if quadrature_error(model, whole[:: -(-len(whole) // 40)]) <= QUADRATURE_LIMIT:
             return posterior
     return replace(sample_posterior(study, plan, rng, integrate=False), quadrature_failed=True)
+
+
+def prevalence(study: Study, draws: FloatArray) -> FloatArray:
+    """For each draw, the mean risk over the main rows and the random intercepts' distribution."""
+    first, pattern = distinct_rows(np.column_stack([study.x, study.offset]))
+    x, offset, shares = study.x[first], study.offset[first], np.bincount(pattern) / len(pattern)
+    coefs = study.standardised(draws)[:, : x.shape[1]]
+    sds = np.linalg.norm(draws[:, draws.shape[1] - len(study.groups) :], axis=1)
+    pairs = zip(coefs, sds, strict=True)
+    return np.array([mean_probability(x @ coef + offset, shares, sd) for coef, sd in pairs])
 
 
 def quadrature_error(model: Model, draws: FloatArray) -> float:
@@ -107,19 +126,19 @@ def _sample(
     coordinates = tuned_coordinates(model, bounds, pilot.whole)
     # Wider than the posterior, as R-hat assumes.
     starts = list(rng.uniform(-2, 2, (plan.chains, size)))
-    acceptance, *stricter = ACCEPTANCES
-    length = plan.draws or min(FIRST_DRAWS, plan.max_draws)
+    settings = Run(WARMUP, plan.draws or min(FIRST_DRAWS, plan.max_draws), ACCEPTANCES[0])
     rounds: list[list[Chain]] = []
     while True:
-        rounds.append(run(coordinates, starts, Run(WARMUP, length, acceptance)))
-        posterior = _joined(rounds, study.to_units, acceptance, integrated)
+        rounds.append(run(coordinates, starts, settings))
+        posterior = _joined(rounds, study.to_units, settings, integrated)
         whole = np.vstack([chain.whole for chain in rounds[-1]])
         ends = [chain.whole[-1] for chain in rounds[-1]]
         done = posterior.draws.shape[1]
-        if stricter and posterior.diverged.mean() > DIVERGENT_SHARE_RETRIED:
-            acceptance, rounds = stricter.pop(0), []
-        elif plan.draws is None and posterior.unmixed.any() and done < plan.max_draws:
-            length = min(done, plan.max_draws - done)
+        may_extend = plan.draws is None and bool(posterior.unmixed.any())
+        if better := _remedy(posterior, rounds[-1], may_extend):
+            settings, rounds = better, []
+        elif may_extend and done < plan.max_draws:
+            settings = replace(settings, draws=min(done, plan.max_draws - done))
         else:
             return posterior, whole
         # Each chain goes on from where it stopped, so that separate modes stay in view.
@@ -127,13 +146,28 @@ def _sample(
         starts = [position_of(end, model, coordinates) for end in ends]
 
 
+def _remedy(posterior: Posterior, chains: list[Chain], may_extend: bool) -> Run | None:
+    """Other settings to start again with, if these show a fault that more draws will not mend."""
+    settings = posterior.settings
+    stricter = [rate for rate in ACCEPTANCES if rate > settings.acceptance]
+    if stricter and posterior.diverged.mean() > DIVERGENT_SHARE_RETRIED:
+        return replace(settings, acceptance=stricter[0])
+    sticky = posterior.diagnostics.ess.min() < STICKY_SHARE * posterior.diverged.size
+    if may_extend and sticky and settings.stop_at_turns:
+        # Along a bent ridge, as from an empty validation cell, trajectories turn far too soon.
+        steps = np.mean([chain.gradients / len(chain.draws) for chain in chains])
+        depth = int(np.clip(np.log2(4 * steps).round(), SHORTEST_FIXED_DEPTH, settings.depth))
+        return replace(settings, depth=depth, stop_at_turns=False)
+    return None
+
+
 def _joined(
-    rounds: list[list[Chain]], to_units: FloatArray, acceptance: float, integrated: int | None
+    rounds: list[list[Chain]], to_units: FloatArray, settings: Run, integrated: int | None
 ) -> Posterior:
     draws = np.concatenate([[chain.draws for chain in chains] for chains in rounds], axis=1)
     diverged = np.concatenate([[chain.diverged for chain in chains] for chains in rounds], axis=1)
     draws = draws @ to_units.T
-    return Posterior(draws, diverged, diagnose(draws), acceptance, integrated)
+    return Posterior(draws, diverged, diagnose(draws), settings, integrated)
 
 
 def _default_threads(model: Model) -> int:
