@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import epimend as em
-from epimend.data.expression import parse_expression
+from epimend.data.expression import SPECIALS, parse_expression
 from epimend.data.formula import parse_formula
 from epimend.data.scales import as_scale
 
@@ -72,23 +72,7 @@ DATA = pd.DataFrame(
     {"y": RNG.normal(size=40), "x": RNG.gamma(2, size=40), "z": [0, 1] * 20, "g": list("abcd") * 10}
 )
 LEAVES = st.sampled_from(["x", "y", "z", "g", "0", "1", "2", "1e999", "'a'", "[1, 2]", "[]", "q"])
-CALLS = [
-    "log",
-    "I",
-    "C",
-    "cut",
-    "ns",
-    "pspline",
-    "strata",
-    "offset",
-    "Surv",
-    "tertiles",
-    "quantiles",
-    "within",
-    "sqrt",
-    "c",
-    "pmin",
-]
+CALLS = [*SPECIALS, "log", "I", "sqrt", "pmin"]
 EXPRESSIONS = st.recursive(
     LEAVES,
     lambda inner: (

@@ -7,7 +7,7 @@ from epimend.stats.cox import Cox
 from epimend.stats.em import IncompleteNormal
 from epimend.stats.glm import Binomial, Poisson
 from epimend.stats.mixing import mixing
-from epimend.stats.predictive import Normal, matched_donors, metropolis
+from epimend.stats.predictive import Normal, grid_step, matched_donors, metropolis
 from epimend.stats.risk_sets import nelson_aalen, risk_sets
 
 RNG = np.random.default_rng(0)
@@ -86,6 +86,18 @@ def test_metropolis_reaches_the_product_of_prior_and_likelihood():
     start = np.zeros(20_000)
     draws, _ = metropolis(Normal(start, 1.0), density, start, density(start), 60, RNG)
     assert stats.kstest(draws, stats.norm(1, 0.5**0.5).cdf).pvalue > 1e-4
+
+
+def test_grid_steps_reach_both_arms_of_a_curve():
+    def density(x):
+        return -((6 - x**2 / 2) ** 2) / 2
+
+    draws, prior = np.zeros(20_000), Normal(np.full(20_000, 0.1), 1.0)
+    for _ in range(8):
+        draws = grid_step(prior, density, draws, RNG)
+    x = np.linspace(-6, 6, 4001)
+    mass = np.cumsum(np.exp(density(x)) * stats.norm.pdf(x, 0.1))
+    assert stats.kstest(draws, lambda q: np.interp(q, x, mass / mass[-1])).pvalue > 1e-4
 
 
 def test_matching_uses_every_tied_donor():

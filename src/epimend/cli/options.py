@@ -78,6 +78,7 @@ SurvivalTime = Annotated[str | None, _text("For emb and chained: hazard or log."
 
 Seed = Annotated[int | None, _text("Makes the result repeatable.", "N")]
 Workers = Annotated[int | None, _text("Processes to use; by default as the job needs.", "N")]
+Scheduler = Annotated[str | None, _text("Send the work to a Dask cluster.", "ADDRESS")]
 Output = Annotated[Format, Option("--format", help="csv and json print only the table.")]
 Exponentiate = Annotated[
     bool, Option("--exponentiate", help="Ratios in csv and json, instead of their logarithms.")

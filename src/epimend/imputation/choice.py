@@ -8,10 +8,12 @@ from epimend.imputation.predictors import is_own_column
 from epimend.imputation.problem import Problem
 from epimend.imputation.variables import Continuous, Discrete, Variable
 
-# Observed values per parameter that a study needs for imputation on its own; and events likewise.
-VALUES_PER_PARAMETER = 10
-EVENTS_PER_PARAMETER = 10
-LARGE_STUDY = 150  # observed values
+# Each is per parameter of the imputation model; benchmarks/thresholds.py shows why.
+VALUES_FOR_EMB = 10
+VALUES_TO_STAND_ALONE = EVENTS_TO_STAND_ALONE = 5
+VALUES_FOR_A_CATEGORY = 20
+MANY_STUDIES = 8
+FEWEST_REPLICATES = 10
 
 
 def choose_method(problem: Problem, across: str | None) -> str:
@@ -29,13 +31,18 @@ def choose_method(problem: Problem, across: str | None) -> str:
         return "chained" if is_linear(problem) and not latent else "compatible"
     if options.method == "compatible":
         return "compatible"
-    plain = not (tailored or options.cycles) and problem.model.family == "gaussian"
-    if plain and is_linear(problem) and all(map(_is_normal, problem.uncertain.values())):
+    if not (tailored or options.cycles) and is_jointly_normal(problem):
         studies = problem.studies if across == "within" else None
         groups = np.zeros(problem.n, dtype=np.intp) if studies is None else studies.codes
-        if _fewest_observed(problem, groups).min() >= VALUES_PER_PARAMETER * parameters(problem):
+        if _fewest_observed(problem, groups).min() >= VALUES_FOR_EMB * parameters(problem):
             return "emb"
     return "compatible"
+
+
+def is_jointly_normal(problem: Problem) -> bool:
+    """Whether a joint normal model agrees exactly with the analysis."""
+    gaussian = problem.model is not None and problem.model.family == "gaussian"
+    return gaussian and is_linear(problem) and all(map(_is_normal, problem.uncertain.values()))
 
 
 def is_linear(problem: Problem) -> bool:
@@ -152,7 +159,7 @@ def is_sparse(problem: Problem) -> np.ndarray:
     studies, model = problem.studies, problem.model
     assert studies is not None
     codes, p = studies.codes, parameters(problem)
-    sparse = _fewest_observed(problem, codes) < VALUES_PER_PARAMETER * p
+    sparse = _fewest_observed(problem, codes) < VALUES_TO_STAND_ALONE * p
     needy = np.zeros(len(sparse), dtype=bool)
     for variable in problem.uncertain.values():
         needy[codes[variable.rows]] = True
@@ -161,10 +168,10 @@ def is_sparse(problem: Problem) -> np.ndarray:
             events = np.bincount(codes, variable.informed & (y > 0))
             if model.family == "binomial":
                 events = np.minimum(events, np.bincount(codes, variable.informed & (y == 0)))
-            sparse |= events < EVENTS_PER_PARAMETER * (p - model.design.intercept)
+            sparse |= events < EVENTS_TO_STAND_ALONE * (p - model.design.intercept)
         noise = getattr(variable, "noise", None)
         if noise is not None and noise.readings is not None:
-            sparse |= np.bincount(codes, np.maximum(noise.readings - 1, 0)) < VALUES_PER_PARAMETER
+            sparse |= np.bincount(codes, np.maximum(noise.readings - 1, 0)) < FEWEST_REPLICATES
         misreading = getattr(variable, "misreading", None)
         if misreading is not None and misreading.estimated:
             sparse[:] = True  # all studies lean on the same uncertain sensitivity and specificity
@@ -172,11 +179,11 @@ def is_sparse(problem: Problem) -> np.ndarray:
 
 
 def _borrowing(problem: Problem) -> str:
-    """Large studies can afford a model each, with a residual variance of its own."""
+    """Given many studies, a model each allows for their differences best, unless one is starved."""
     assert problem.studies is not None
-    codes = problem.studies.codes
-    counts = np.concatenate([np.bincount(codes, x.informed) for x in problem.uncertain.values()])
-    large = np.median(counts[counts > 0]) >= max(
-        LARGE_STUDY, VALUES_PER_PARAMETER * parameters(problem)
-    )
-    return "two-stage" if large or problem.weights is not None else "mlmi"
+    for variable in problem.uncertain.values() if problem.weights is None else ():
+        counts = np.bincount(problem.studies.codes, variable.informed)
+        per_parameter = 1 if isinstance(variable, Continuous) else VALUES_FOR_A_CATEGORY
+        if np.count_nonzero(counts > per_parameter * parameters(problem)) < MANY_STUDIES:
+            return "mlmi"
+    return "two-stage"

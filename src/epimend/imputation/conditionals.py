@@ -111,7 +111,7 @@ def count(task: Task, rng: np.random.Generator) -> Predictive:
 def after_last_contact(
     fitted: FloatArray, new: FloatArray, task: Task, rng: np.random.Generator
 ) -> Predictive:
-    """A survival time for someone lost: their last contact, plus the time a traced match lived on."""
+    """A lost person's last contact, plus the time that a similar, traced one lived on."""
     further = task.variable.decode(task.y) - fitted
     ranked = replace(task, y=np.argsort(np.argsort(further)) / len(further) * np.sqrt(12))
     draw = ranked.draw(Gaussian(ranked.y, task.weights), rng)

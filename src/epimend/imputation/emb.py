@@ -74,7 +74,9 @@ class EmBootstrap:
         return Z if kept.all() else Z[kept]
 
     def _add_ridge(self, reason: str) -> None:
-        self.ridge = max(0.01 * self.problem.n, len(self.model.data) / 2, 4 * self.ridge)
+        p = len(self.model.data)
+        undetermined = self.model.observed.min() <= p
+        self.ridge = max(0.01 * self.problem.n, p / (2 if undetermined else 8), 4 * self.ridge)
         self.notes.append(f"A ridge prior worth {self.ridge:.3g} rows was added: {reason}.")
 
     def _full_data_estimate(self) -> FloatArray:

@@ -62,7 +62,8 @@ class Loop:
         rng = chain.rng
         if not chain.states:
             chain.states = [StepState(memory=deepcopy(memory)) for memory in self.memories]
-            chain.draws = self._initial_draws(rng)
+            initial = self._initial_draws(rng)
+            chain.draws = {step.variable.name: initial[step.variable.name] for step in self.steps}
             for step, state in zip(self.steps, chain.states, strict=True):
                 step.set_error(state, None)
         for step, state in zip(self.steps, chain.states, strict=True) if redraw_errors else ():

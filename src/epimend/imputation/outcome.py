@@ -1,6 +1,7 @@
 """The analysis model inside compatible imputation (Bartlett, Seaman, White and Carpenter 2015)."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,6 @@ from epimend.stats.glm import Gaussian
 from epimend.stats.likelihood import Outcome, RowDensity
 from epimend.stats.posterior import draw_parameters, weak_prior
 
-SMOOTHING_DF = 4.0
 _STEPS = ("cut", "tertiles", "quantiles", "<", "<=", ">", ">=")
 
 
@@ -53,17 +53,19 @@ def _smoothed(factor: Expression, problem: Problem) -> Expression:
             if any(isinstance(variable, Continuous) for variable in variables):
                 if len(variables) == 1 and isinstance(variables[0], Continuous):
                     argument = variables[0].scale.expression
-                return Call("ns", (argument, Literal(_spline_df(argument, problem))))
+                return _spline(argument, problem)
     return factor
 
 
-def _spline_df(argument: Expression, problem: Problem) -> float:
-    """As many degrees of freedom as heaped values allow."""
+def _spline(argument: Expression, problem: Problem) -> Expression:
+    """A restricted cubic spline, or a straight line where heaped values leave too few knots."""
     assert problem.model is not None
-    values, df = problem.model.table.evaluate(argument), SMOOTHING_DF
-    while df > 1 and not np.diff(np.nanquantile(values, np.linspace(0, 1, int(df) + 1))).all():
-        df -= 1
-    return df
+    shares = np.linspace(0.05, 0.95, 5 if len(problem.model.table) >= 5000 else 4)  # Harrell (2015)
+    knots = np.unique(np.nanquantile(problem.model.table.evaluate(argument), shares))
+    if len(knots) < 3:
+        return argument
+    inner, ends = (Call("c", tuple(map(Literal, x))) for x in (knots[1:-1], knots[[0, -1]]))
+    return Call("ns", (argument,), (("knots", inner), ("Boundary.knots", ends)))
 
 
 class OutcomeModel:
@@ -101,23 +103,17 @@ class OutcomeModel:
             total = total + block.times(values, self.coef)
         return total
 
-    def judge(
-        self, name: str, rows: Rows, values: Values
-    ) -> tuple[Callable[[FloatArray], FloatArray], FloatArray, Callable[[FloatArray], None]]:
-        """For one variable in some rows: the outcome's log density as a function of its values,
-        that density now, and a function that commits new values to the linear predictor.
-        """
+    def predictor(
+        self, name: str, rows: Rows, values: Values, copies: int = 1
+    ) -> Callable[[FloatArray], FloatArray]:
+        """The linear predictor of some rows, ``copies`` times over, given one variable."""
         blocks = self.design.involving([name])
         local = {other: values[other][rows] for block in blocks for other in block.variables}
         rest = self.eta[rows] - self.share(blocks, local, rows)
-
-        def eta(proposed: FloatArray) -> FloatArray:
-            return rest + self.share(blocks, local | {name: proposed}, rows)
-
-        def commit(accepted: FloatArray) -> None:
-            self.eta[rows] = eta(accepted)
-
-        return lambda x: self.density(eta(x), rows), self.density(self.eta[rows], rows), commit
+        if copies > 1:
+            local = {other: np.tile(column, copies) for other, column in local.items()}
+            rest, rows = np.tile(rest, copies), np.tile(np.arange(len(self.eta))[rows], copies)
+        return lambda proposed: rest + self.share(blocks, local | {name: proposed}, rows)
 
     def refresh(self, values: Values, changed: list[str]) -> None:
         self.matrix.refresh(values, self.design.involving(changed))
@@ -131,7 +127,12 @@ class StudyOutcomeModel(OutcomeModel):
     def _likelihood(self, values: Values) -> Any:
         problem, weights = self.problem, self.problem.weights
         assert problem.studies is not None
+        self.studies = problem.studies
         self.codes, self.parts = problem.studies.codes, problem.studies.rows()
+        self.places = np.empty_like(self.codes)  # of each row within its study
+        self.places[np.concatenate(self.parts)] = np.concatenate(
+            [np.arange(len(x)) for x in self.parts]
+        )
         return [
             self.response.likelihood(
                 {name: values[name][rows] for name in self.response.variables},
@@ -160,11 +161,11 @@ class StudyOutcomeModel(OutcomeModel):
         ]
 
         def density(eta: FloatArray, rows: Rows) -> FloatArray:
-            whole = self.eta.copy()
-            whole[rows] = eta
-            for own, part in zip(densities, self.parts, strict=True):
-                whole[part] = own(whole[part], slice(None))
-            return whole[rows]
+            result, places = np.empty_like(eta), self.places[rows]
+            by_study = replace(self.studies, codes=self.codes[rows]).rows()
+            for own, part in zip(densities, by_study, strict=True):
+                result[part] = own(eta[part], places[part])
+            return result
 
         self.density = density
         return self.coef.mean(axis=0)

@@ -9,9 +9,10 @@ from epimend.core.errors import OptionError
 from epimend.data.design import Design
 from epimend.data.expression import Name
 from epimend.data.formula import variables_of
+from epimend.imputation.choice import is_jointly_normal
 from epimend.imputation.conditionals import after_last_contact, choose_conditional
 from epimend.imputation.options import MULTILEVEL, as_names
-from epimend.imputation.predictors import Predictor, last_contact, predictors_of
+from epimend.imputation.predictors import Predictor, is_own_column, last_contact, predictors_of
 from epimend.imputation.problem import Problem
 from epimend.imputation.steps import Step
 from epimend.imputation.variables import Discrete, Variable
@@ -19,11 +20,16 @@ from epimend.imputation.variables import Discrete, Variable
 
 def plan_steps(problem: Problem, design: Design | None, across: str | None) -> list[Step]:
     """``design`` is that of the analysis model, if imputation is to be compatible with it."""
-    available = predictors_of(problem)
-    steps = [_step(problem, x, available, design, across) for x in problem.uncertain.values()]
+    available, variables = predictors_of(problem), problem.uncertain.values()
+    # Matching is the sturdier default, but the other methods need a density or are exact with one.
+    normal = bool(design or across or problem.surrogates)
+    if is_jointly_normal(problem) and not (problem.surrogates or any(x.latent for x in variables)):
+        design = None  # regressing on the outcome is then compatible as it stands
+    steps = [_step(problem, variable, available, design, across, normal) for variable in variables]
     if len(steps) == 1 and not (steps[0].accepts or steps[0].variable.latent):
         return [replace(steps[0], alone=True)]
-    return steps
+    # The analysis model is drawn at the start of a cycle, so the steps that use it come first.
+    return sorted(steps, key=lambda step: not step.accepts)
 
 
 def _step(
@@ -32,6 +38,7 @@ def _step(
     available: list[Predictor],
     design: Design | None,
     across: str | None,
+    normal: bool,
 ) -> Step:
     name, options, response = (
         variable.name,
@@ -41,6 +48,10 @@ def _step(
     structural = response is not None and problem.surrogates.get(name, name) in response.variables
     # The analysis model ties covariates to the outcome, so their own models leave it out.
     is_covariate = design is not None and not structural
+    if across in MULTILEVEL and problem.model and name not in problem.surrogates:
+        # A multilevel model that holds the outcome mixes far better, and serves a plain term.
+        blocks = problem.model.design.involving([name])
+        is_covariate &= variable.latent or not all(is_own_column(x, problem) for x in blocks)
     accepts = design is not None and is_covariate and name in design.variables
     predictors = [
         predictor
@@ -52,11 +63,9 @@ def _step(
         if name in allowed:
             raise OptionError(f"{name!r} cannot be its own predictor.")
         predictors = [p for p in predictors if p.variables <= allowed or p.role == "outcome"]
-    # Matching suits skewed survival times; elsewhere a density is needed, or is more exact.
     is_time = structural and response is not None and response.is_survival
-    normal = not is_time and bool(design or across or problem.surrogates)
     asked = options.models.get(name)
-    model_name, model = choose_conditional(variable, asked, normal)
+    model_name, model = choose_conditional(variable, asked, normal and not is_time)
     step = Step(problem, variable, model_name, model, tuple(predictors), accepts, across)
     if isinstance(variable, Discrete) and name in options.shifts:
         step = replace(step, shift=_odds_shift(problem, variable))

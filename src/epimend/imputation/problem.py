@@ -108,10 +108,10 @@ def pose(
             own = [use for use in uses if name in use.variables]
             count = counted_outcome == Name(name)
             builder.add(declare(name, table, options, own, errors.get(name), count))
-    if formula and formula.survival:
-        builder.keep_times_possible(formula.survival)
     if options.last_contact is not None:
         builder.follow_the_lost(options.last_contact, model)
+    if formula and formula.survival:
+        builder.keep_times_possible(formula.survival)
     if options.study is not None:
         builder.values |= table.values([options.study])
     if trend is not None:

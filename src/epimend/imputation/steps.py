@@ -11,16 +11,26 @@ import numpy as np
 from epimend.core.arrays import BoolArray, FloatArray, IntArray, Rows
 from epimend.core.errors import ConvergenceError
 from epimend.imputation.conditionals import Conditional, StudyCodes, Task
+from epimend.imputation.options import MULTILEVEL
 from epimend.imputation.outcome import OutcomeModel, outcome_strata
 from epimend.imputation.predictors import Predictor, PredictorMatrix, study_contrasts
 from epimend.imputation.problem import Problem
 from epimend.imputation.variables import Continuous, Discrete, Variable
 from epimend.models.model import compact
-from epimend.stats.predictive import Categorical, Normal, Predictive, Sampled, metropolis
+from epimend.stats.predictive import (
+    Categorical,
+    Normal,
+    Predictive,
+    Sampled,
+    grid_step,
+    in_the_tails,
+    metropolis,
+)
 
 # Metropolis steps are repeated until a typical row has this little chance of not moving.
 CHANCE_OF_STAYING = 0.15
 MOST_METROPOLIS_STEPS = 12
+VISITS_BETWEEN_SEARCHES = 6  # for the rows in the tails, which hardly change
 MOST_VARYING = 6  # random effects in a mixed imputation model
 
 
@@ -42,6 +52,7 @@ class StepState:
     memory: dict[str, Any] = field(default_factory=dict)
     acceptance: float = 0.0  # summed over visits
     visits: int = 0
+    tails: IntArray = field(default_factory=lambda: np.empty(0, dtype=np.intp))
     shifted: FloatArray | None = None  # the draws to report, where a shift makes them differ
 
 
@@ -73,6 +84,9 @@ class Step:
     def fit_rows(self) -> Rows:
         """Given the outcome, rows with nothing observed add nothing; without it, they do."""
         chosen = self._leading & (self.accepts | self.variable.informed)
+        if self.across in MULTILEVEL and (studies := self.problem.studies) is not None:
+            # Fitted to its own imputations, a study without the variable would barely move.
+            chosen &= (np.bincount(studies.codes, self.variable.informed) > 0)[studies.codes]
         return _as_rows(chosen if self.population is None else chosen & self.population)
 
     @cached_property
@@ -127,16 +141,16 @@ class Step:
                 "another model (models=)."
             ) from None
         predictive = self._with_readings(predictive, space, state, rng)
-        commit = None
-        if self.accepts and space.outcome is not None:
-            density, now, commit = space.outcome.judge(name, self.rows, space.values)
-            draws = self._weighed(predictive, density, now, space, state, rng)
+        outcome = space.outcome if self.accepts else None
+        if outcome is not None:
+            eta = outcome.predictor(name, self.rows, space.values)
+            draws = self._weighed(predictive, outcome, eta, space, state, rng)
         else:
             draws = self._sample(predictive, state, rng)
         draws = draws if self.target_of is None else draws[self.target_of]
         decoded = variable.decode(draws)
-        if commit is not None:
-            commit(decoded)
+        if outcome is not None:
+            outcome.eta[self.rows] = eta(decoded)
         space.working[name][self.rows], space.values[name][self.rows] = draws, decoded
         space.predictors.refresh(space.values, [name])
         return draws
@@ -213,8 +227,8 @@ class Step:
     def _weighed(
         self,
         predictive: Predictive,
-        density: Callable[[FloatArray], FloatArray],
-        now: FloatArray,
+        outcome: OutcomeModel,
+        eta: Callable[[FloatArray], FloatArray],
         space: Workspace,
         state: StepState,
         rng: np.random.Generator,
@@ -227,23 +241,54 @@ class Step:
 
         def log_likelihood(working: FloatArray) -> FloatArray:
             by_row = working if target_of is None else working[target_of]
-            return by_target(density(variable.decode(by_row)))
+            return by_target(outcome.density(eta(variable.decode(by_row)), self.rows))
 
         if isinstance(predictive, Categorical):
-            prior = predictive.log_probabilities
-            each = [log_likelihood(np.full(prior.shape[1], level)) for level in range(len(prior))]
-            return self._sample(Categorical(prior + np.array(each)), state, rng)
+            known = predictive.log_probabilities
+            each = [log_likelihood(np.full(known.shape[1], level)) for level in range(len(known))]
+            return self._sample(Categorical(known + np.array(each)), state, rng)
         assert isinstance(predictive, Normal | Sampled)
         staying = 1 - state.acceptance / state.visits if state.visits else 0.5
         needed = np.log(CHANCE_OF_STAYING) / np.log(np.clip(staying, 1e-3, 0.999))
+        # A study without the variable must reach a newly drawn distribution within each visit.
+        needed *= 3 if self.across in MULTILEVEL and not isinstance(self.fit_rows, slice) else 1
         steps = min(int(np.ceil(needed)), MOST_METROPOLIS_STEPS)
         current = space.working[variable.name][self.targets]
+        now = outcome.density(outcome.eta[self.rows], self.rows)
         draws, acceptance = metropolis(
             predictive, log_likelihood, current, by_target(now), steps, rng
         )
         state.acceptance += acceptance
+        if isinstance(predictive, Normal) and np.all(predictive.sd):
+            if state.visits % VISITS_BETWEEN_SEARCHES == 0:
+                state.tails = in_the_tails(predictive, log_likelihood)
+            if len(state.tails):
+                on_grid = self._density_of(state.tails, space)
+                prior = predictive.take(state.tails)
+                draws[state.tails] = grid_step(prior, on_grid, draws[state.tails], rng)
         state.visits += 1
         return draws
+
+    def _density_of(self, chosen: IntArray, space: Workspace) -> Callable[[FloatArray], FloatArray]:
+        """The outcome's log density at (copies, chosen) working values of some of the targets."""
+        outcome, variable = space.outcome, self.variable
+        assert outcome is not None
+        rows, place = self.targets[chosen], np.arange(len(chosen))
+        if variable.units is not None:
+            rows = np.flatnonzero(np.isin(variable.units, rows))
+            place = self.targets[chosen].searchsorted(variable.units[rows])
+
+        def log_likelihood(working: FloatArray) -> FloatArray:
+            copies = len(working)
+            eta = outcome.predictor(variable.name, rows, space.values, copies)
+            proposed = variable.decode(working[:, place].ravel())
+            by_row = outcome.density(eta(proposed), np.tile(rows, copies))
+            if variable.units is None:
+                return by_row.reshape(working.shape)
+            cells = (place + len(chosen) * np.arange(copies)[:, None]).ravel()
+            return np.bincount(cells, by_row).reshape(working.shape).astype(float)
+
+        return log_likelihood
 
 
 def _as_rows(chosen: BoolArray) -> Rows:

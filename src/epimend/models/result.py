@@ -105,7 +105,7 @@ def side_by_side(
     level: float,
     terms: Sequence[str] | None = None,
 ) -> pd.DataFrame:
-    """Several analyses under (analysis, statistic) columns; by default, for the last one's terms."""
+    """Several analyses under (analysis, statistic) columns; by default, the last one's terms."""
     shown = ["estimate", "se", "ci_low", "ci_high"]
     tables = {
         label: result.table(exponentiate, level)[shown]

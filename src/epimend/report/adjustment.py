@@ -25,7 +25,16 @@ def adjustment_plot(result: "Fpama", path: PathLike | None) -> Plot:
             full, part = result.by_study.estimates[:, j, 0], result.by_study.estimates[:, j, k]
             precision = 1 / result.by_study.covariances[:, j, k, k]
             areas = 8 + 70 * precision / np.nanmax(precision)
-            axes.scatter(part, full, areas, BLUE, alpha=0.7, linewidths=0, label="Study with both")
+            both = ~np.isnan(full + part)
+            axes.scatter(
+                part[both],
+                full[both],
+                areas[both],
+                BLUE,
+                alpha=0.7,
+                linewidths=0,
+                label="Study with both",
+            )
             only = part[np.isnan(full)]
             axes.plot(
                 only, np.full(len(only), 0.03), "|", color=ORANGE, markersize=11,

@@ -18,7 +18,7 @@ ERROR_SD = 0.5  # a reliability of 0.8
 Rng = np.random.Generator
 
 
-def scenario(name: str, n: int = 1000, *, seed: Seed = None) -> Simulated:
+def scenario(name: str, n: int = 2000, *, seed: Seed = None) -> Simulated:
     """One of ``SCENARIOS``. The exposure ``x`` is standard normal unless it is binary."""
     require_choice("scenario", name, SCENARIOS)
     return SCENARIOS[name](n, np.random.default_rng(seed))

@@ -12,6 +12,7 @@ Bounds = tuple[FloatArray, FloatArray]
 
 # Local steps keep this much of the current value; they move rows that the outcome pins down.
 PERSISTENCE = 0.9
+GRID = np.linspace(-7, 7, 41)  # in prior SDs
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,12 @@ class Normal:
         kept = 1 / (1 + precision * self.sd**2)
         mean = recorded + kept * (self.mean - recorded)
         return replace(self, mean=mean, sd=self.sd * np.sqrt(kept))
+
+    def take(self, rows: IntArray) -> "Normal":
+        sd = self.sd[rows] if isinstance(self.sd, np.ndarray) else self.sd
+        return Normal(
+            self.mean[rows], sd, self.bounds and (self.bounds[0][rows], self.bounds[1][rows])
+        )
 
     def sample(self, rng: np.random.Generator) -> FloatArray:
         return self.confine(self.mean + self.sd * rng.standard_normal(len(self.mean)), rng)
@@ -101,6 +108,41 @@ def metropolis(
         if step == 0:
             acceptance = np.count_nonzero(accepted) / len(accepted)
     return current, acceptance
+
+
+def in_the_tails(prior: Normal, log_likelihood: Callable[[FloatArray], FloatArray]) -> IntArray:
+    """The rows whose outcome pulls them where draws from the prior seldom go."""
+    far = np.fmax(*(log_likelihood(prior.mean + side * prior.sd) for side in (-2, 2)))
+    return np.flatnonzero(far > log_likelihood(prior.mean) + 3)
+
+
+def grid_step(
+    prior: Normal,
+    log_likelihood: Callable[[FloatArray], FloatArray],
+    current: FloatArray,
+    rng: np.random.Generator,
+) -> FloatArray:
+    """A Metropolis step that proposes from a histogram of each row's own posterior.
+
+    It crosses between the two arms of a curve. ``log_likelihood`` takes (copies, rows) values.
+    """
+
+    def log_target(z: FloatArray) -> FloatArray:
+        values = prior.mean + prior.sd * z
+        density = np.fmax(log_likelihood(values), -1e300) - z * z / 2
+        if prior.bounds is None:
+            return density
+        return np.where((values > prior.bounds[0]) & (values < prior.bounds[1]), density, -1e300)
+
+    n, width = len(current), GRID[1] - GRID[0]
+    heights = log_target(GRID[:, None])
+    heights = np.maximum(heights - heights.max(axis=0), -12)
+    cells = Categorical(heights).sample(rng).astype(np.intp)
+    old, new = (current - prior.mean) / prior.sd, GRID[cells] + width * (rng.random(n) - 0.5)
+    old_cells = np.rint(np.clip((old - GRID[0]) / width, 0, len(GRID) - 1)).astype(np.intp)
+    before, after = log_target(np.array([old, new])) - heights[[old_cells, cells], np.arange(n)]
+    accepted = (after + rng.standard_exponential(n) > before) & (np.abs(old) < GRID[-1] + width / 2)
+    return np.where(accepted & (after > -1e299), prior.mean + prior.sd * new, current)
 
 
 def matched_donors(

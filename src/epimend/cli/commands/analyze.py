@@ -4,6 +4,7 @@ from typer import Option
 
 from epimend.cli import options as o
 from epimend.cli.output import show, show_comparison, showing_progress
+from epimend.core.cluster import connected
 
 
 def command(
@@ -36,6 +37,7 @@ def command(
     survival_time: o.SurvivalTime = None,
     seed: o.Seed = None,
     workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
     compare: Annotated[
         bool, Option("--compare", help="Also run the analyses that correct less.")
     ] = False,
@@ -56,7 +58,7 @@ def command(
     same = ("family", "weights", "cluster", "ties", "penalty", "reml", "order", "meta_method")
     options = {name: given[name] for name in (*same, "interval", "seed", "workers")}
     options |= o.imputation_options(given)
-    with showing_progress():
+    with connected(scheduler), showing_progress():
         data = o.read_data(file, given)
         result = analyze(data, formula, m=int(m) if m.isdecimal() else m, **options)
         as_text = output is o.Format.text

@@ -5,6 +5,7 @@ from typer import Argument, Option, echo
 
 from epimend.cli import options as o
 from epimend.cli.output import require_other_file, showing_progress, tell
+from epimend.core.cluster import connected
 
 
 def command(
@@ -49,6 +50,7 @@ def command(
     survival_time: o.SurvivalTime = None,
     seed: o.Seed = None,
     workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
     missing: o.Missing = None,
     sheet: o.Sheet = None,
     header_row: o.HeaderRow = None,
@@ -71,7 +73,7 @@ def command(
         name: given[name] for name in ("family", "weights", "cluster", "m", "seed", "workers")
     }
     options |= o.imputation_options(given) | {"columns": column, "ignore": ignore}
-    with showing_progress():
+    with connected(scheduler), showing_progress():
         imputations = impute(o.read_data(file, given), formula, **options)
     if output is None:
         echo(csv_text(imputations.long()), nl=False)
