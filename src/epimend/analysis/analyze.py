@@ -185,7 +185,8 @@ class Analysis(Result):
         m
             Imputations at each point; by default, as many as this analysis has.
         """
-        m = (self.m or PILOT_M) if m is None else m
+        if m is None:
+            m = (self.m or PILOT_M) if isinstance(self.plan.m, str) else self.plan.m
         _require_poolable(m)
         grids = {"errors": errors, "sensitivity": sensitivity, "specificity": specificity}
         return sensitivity_of(self, grids | {"shifts": shifts}, terms, null, m)

@@ -93,6 +93,11 @@ class KaplanMeier(NotRatios):
             width = (table["ci_high"].to_numpy() - estimate) / (-estimate * np.log(estimate))
             width = np.where(estimate == 1, 0, width)
             low, high = estimate ** np.exp(width), estimate ** np.exp(-width)
+            # An event in only some imputations is a fraction of one, at which that scale would
+            # stretch the lower limit to zero. Take the limit of a whole event of equal variance.
+            fraction = np.minimum((1 - estimate) / table["se"].to_numpy(), 1)
+            whole = estimate ** (np.exp(width * fraction) / fraction)
+            low = np.where((survival == 1).any(axis=0) & (estimate < 1), whole, low)
         return table.assign(ci_low=low, ci_high=high)
 
 

@@ -81,7 +81,7 @@ class Curve(Result):
     def contrasts(self, model: Model) -> FloatArray:
         """(points, coefficients)."""
         design, points = model.design, np.append(self.at, self.ref)
-        blocks = design.involving([self.column])
+        blocks = _blocks(model, self.column, self.given)
         frame = pd.DataFrame({self.column: points} | self.given)
         values = new_values(model, frame, frame.columns, [f for b in blocks for f in b.factors])
         rows = np.zeros((len(points), len(design.names)))
@@ -108,8 +108,8 @@ def curve_of(
     given: Mapping[str, Any] | None,
 ) -> Curve:
     """The last of ``analyses`` is the main one; a single one is labelled ``""``."""
-    fits = {label: fit for label, fit in analyses.items() if isinstance(fit, Fit)}
-    main = [*fits.values()][-1]
+    main = [*analyses.values()][-1]
+    assert isinstance(main, Fit)
     model, given = _model_of(main), dict(given or {})
     blocks = _blocks(model, column, given)
     observed = model.table[column].observed
@@ -120,14 +120,20 @@ def curve_of(
         raise OptionError(f"ref= is the one value of {column!r} to compare with, not {ref!r}.")
     fixed = "".join(f", where {name} = {value}" for name, value in given.items())
     notes = extrapolated(model, {column: np.append(at, refs)})
-    notes += [f"No curve for {x}. {why}" for x, why in analyses.items() if x not in fits]
-    about = main.about.adding(
-        [f"Against {column} = {refs[0]:g}{fixed}; pointwise intervals."], notes
-    )
-    about = replace(about, title=f"{about.title}: the curve in {column}")
-    curve = Curve(fits, column, at, float(refs[0]), given, about)
+    against = f"Against {column} = {refs[0]:g}{fixed}; pointwise intervals."
+    about = replace(main.about, title=f"{main.about.title}: the curve in {column}")
+    curve = Curve({}, column, at, float(refs[0]), given, about)
     curve.contrasts(model)  # impossible values fail now, not on printing
-    return curve
+    fits = {}
+    for label, fit in analyses.items():
+        try:
+            if isinstance(fit, EpimendError):
+                raise fit
+            curve.contrasts(_model_of(fit))
+            fits[label] = fit
+        except EpimendError as error:
+            notes.append(f"No curve for {label}. {error}")
+    return replace(curve, fits=fits, about=about.adding([against], notes))
 
 
 def _model_of(fit: Fit) -> Model:

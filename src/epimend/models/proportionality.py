@@ -1,6 +1,6 @@
 """Tests of proportional hazards, for one data set or pooled over imputations."""
 
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -48,10 +48,11 @@ class ProportionalHazards(NotRatios):
         return self.about
 
     def _table(self, level: float) -> pd.DataFrame:
-        rows = [(t.statistic * t.df1, t.df1, t.df2, t.p_value) for t in self.tests.values()]
-        index = pd.Index(list(self.tests), name="term")
-        table = pd.DataFrame(rows, index, ["statistic", "df", "df2", "p_value"])
-        return table if len(self.fit.each) > 1 else table.drop(columns="df2")
+        ratio, df, df2, p_value = np.array([astuple(test) for test in self.tests.values()]).T
+        columns = {"statistic": ratio * df, "df": df.astype(int), "df2": df2, "p_value": p_value}
+        if len(self.fit.each) == 1:
+            del columns["df2"]
+        return pd.DataFrame(columns, pd.Index(list(self.tests), name="term"))
 
     def plot(self, path: PathLike | None = None) -> "Figure":
         """Each hazard ratio over time, also saved if ``path`` is given."""

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numba import njit
+from numpy.typing import NDArray
 
 from epimend.core.arrays import FloatArray, IntArray
 from epimend.stats.glm import poisson_density
@@ -43,6 +44,13 @@ class Cox(Outcome):
         self.gone = place / np.repeat(sizes, sizes) * efron
         self.deaths = np.ones(count) if weights is None else sets.tie_means(weights[sets.rows])
         self.observed = self.weighted(sets.event)
+        # Summing backwards in time, a row joins at ``last`` and, if it entered late, goes at
+        # ``first``. Zero stands for never.
+        at_risk = sets.first < sets.last
+        mid_stratum = np.zeros(count + 1, dtype=bool)
+        mid_stratum[1:count] = sets.strata[1:] == sets.strata[:-1]
+        self.joins = (sets.last * at_risk).astype(np.uint32)
+        self.goes = (sets.first * (at_risk & mid_stratum[sets.first])).astype(np.uint32)
 
     def hazards(self, X: FloatArray, eta: FloatArray) -> Hazards:
         """``eta`` includes the offset."""
@@ -50,7 +58,7 @@ class Cox(Outcome):
         risk = np.exp(eta - peak)
         sums = np.zeros((X.shape[1] + 1, len(sets.rows) + 1))
         _sum_risk_sets(
-            np.ascontiguousarray(X.T), self.weighted(risk), sets.first, sets.last,
+            np.ascontiguousarray(X.T), self.weighted(risk), self.joins, self.goes,
             sets.rows, sets.strata, sets.tie_starts, self.gone, sums,
         )  # fmt: skip
         totals = sums[0, 1:]
@@ -81,11 +89,13 @@ class Cox(Outcome):
         sets, at = self.sets, self.hazards(X, self.shifted(X @ coef))
         g = np.ones(len(sets.rows)) if g is None else g
         increments = at.increments * g
-        scores = self.lived_through(at.means * increments[:, None])
-        scores -= X * self.lived_through(increments)[:, None]
-        scores *= at.risk[:, None]
-        scores[sets.rows] += (X[sets.rows] - sets.tie_means(at.means)) * g[:, None]
-        return scores if self.weights is None else scores * self.weights[:, None]
+        hazard, risk = self.lived_through(increments), self.weighted(at.risk)
+        scores = np.empty(X.shape, order="F")
+        for score, x, means in zip(scores.T, X.T, at.means.T, strict=True):
+            np.multiply(self.lived_through(means * increments) - x * hazard, risk, out=score)
+        own = self.observed[sets.rows] * g
+        scores[sets.rows] += (X[sets.rows] - sets.tie_means(at.means)) * own[:, None]
+        return scores
 
     def row_density(self, eta: FloatArray, extra: FloatArray) -> RowDensity:
         at = self.hazards(np.empty((len(eta), 0)), self.shifted(eta))
@@ -97,8 +107,8 @@ class Cox(Outcome):
 def _sum_risk_sets(
     columns: FloatArray,
     risk: FloatArray,
-    first: IntArray,
-    last: IntArray,
+    joins: NDArray[np.uint32],
+    goes: NDArray[np.uint32],
     rows: IntArray,
     strata: IntArray,
     tie_starts: IntArray,
@@ -109,11 +119,10 @@ def _sum_risk_sets(
     for j in range(len(sums)):
         total = sums[j]
         for i in range(len(risk)):
-            if first[i] < last[i]:
-                value = risk[i] if j == 0 else risk[i] * columns[j - 1, i]
-                total[last[i]] += value
-                if first[i] > 0 and strata[first[i] - 1] == strata[first[i]]:
-                    total[first[i]] -= value  # entered late
+            value = risk[i] if j == 0 else risk[i] * columns[j - 1, i]
+            total[joins[i]] += value
+            if goes[i]:
+                total[goes[i]] -= value
         running = 0.0
         for k in range(len(tie_starts) - 2, -1, -1):
             begin, end = tie_starts[k], tie_starts[k + 1]
