@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import statistics
 import subprocess
 import tempfile
@@ -33,6 +34,11 @@ def seconds(job: Callable[[], object], repeats: int = 5) -> float:
             job()
             times.append(time.perf_counter() - started)
     return statistics.median(times[1:])
+
+
+def peak_megabytes() -> float:
+    """The most memory that this process has held, on Linux."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
 def run_r(script: str, **frames: pd.DataFrame) -> dict:

@@ -135,3 +135,17 @@ def test_a_cluster_gives_the_local_numbers_even_if_a_worker_dies(cluster, tmp_pa
     assert workers[0].wait(5) != 0
     for ours, theirs in zip(local, remote, strict=True):
         pd.testing.assert_frame_equal(ours, theirs, check_exact=True)
+
+
+def test_a_rehearsal_on_one_s_own_data():
+    data = em.simulate.scenario("replicates", 1500, seed=1).complete
+    study = em.simulate.rehearse(
+        data, "y ~ x + z", hide={"z": 0.3}, errors={"x": 0.6}, runs=20, m=4, seed=1
+    )
+    table = study.table()
+    assert table.loc[("corrected", "x"), "truth"] == pytest.approx(
+        em.fit(data, "y ~ x + z").coef[1]
+    )
+    off = table["bias"].abs() / table["bias_mcse"]
+    assert off["corrected"].max() < 4 < off["imputed", "x"]
+    assert off["complete cases", "Intercept"] > 4

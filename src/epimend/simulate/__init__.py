@@ -1,8 +1,10 @@
 """Data with a known truth, and simulation studies."""
 
+from epimend.simulate.cohort import cohort
 from epimend.simulate.dental import dental
 from epimend.simulate.designs import DESIGNS, run
 from epimend.simulate.hiv_cohort import hiv
+from epimend.simulate.rehearsal import rehearse
 from epimend.simulate.scenarios import SCENARIOS, scenario
 from epimend.simulate.several_studies import consortium, meta
 from epimend.simulate.simulated import Simulated
@@ -13,10 +15,12 @@ __all__ = [
     "SCENARIOS",
     "Simulated",
     "SimulationStudy",
+    "cohort",
     "consortium",
     "dental",
     "hiv",
     "meta",
+    "rehearse",
     "run",
     "scenario",
     "study",
