@@ -1,4 +1,4 @@
-"""Time and memory on inputs of other shapes, each in a fresh process, and the command's start-up."""
+"""Time and memory on inputs of other shapes, each in a fresh process; and start-up times."""
 
 import os
 import subprocess

@@ -73,7 +73,8 @@ def compatible() -> None:
           x, "coxph", "Surv(time, died) ~ a + b", method, m = 2, numit = 10, ...))
         gaps <- timed(run(x, c("", "", "norm", "norm")), 1)
         x <- with(d, data.frame(
-          time, died, a = NA, b = NA, a1 = log(cd4), a2 = log(cd4b), b1 = log10(vl), b2 = log10(vlb)))
+          time, died, a = NA, b = NA,
+          a1 = log(cd4), a2 = log(cd4b), b1 = log10(vl), b2 = log10(vlb)))
         measures <- matrix(0, 8, 8); measures[3, 5:6] <- measures[4, 7:8] <- 1
         methods <- c("", "", "latnorm", "latnorm", "", "", "", "")
         answer(gaps = gaps, error = timed(run(x, methods, errorProneMatrix = measures), 1))

@@ -25,7 +25,8 @@ def within_studies() -> None:
           each <- lapply(split(d[-1], d$study), function(x) pool(with(
             mice(x, m = 5, maxit = 1, method = "norm", printFlag = FALSE), lm(y ~ x1 + x2)))$pooled)
           lapply(1:3, function(k) rma(
-            sapply(each, function(x) x$estimate[k]), sapply(each, function(x) x$t[k]), test = "knha"))
+            sapply(each, function(x) x$estimate[k]), sapply(each, function(x) x$t[k]),
+            test = "knha"))
         }
         job(); answer(time = timed(job()))
         """,

@@ -32,7 +32,7 @@ def test_each_method_removes_most_of_the_confounding(consortium, method):
 
 def test_the_default_borrows_says_why_and_compares(consortium):
     result = em.analyze(consortium.data, consortium.formula, study="study", m=5, seed=1)
-    assert "'hpylori' was never measured" in " ".join(result.summary().methods)
+    assert "some never measured 'hpylori'" in " ".join(result.summary().methods)
     assert result.order == "meta-first"
     table = result.compare().loc[HIGH].unstack()
     assert set(table.index) == {"complete studies", "confounder left out", "FPAMA", "imputed"}
@@ -119,7 +119,8 @@ def test_fpama_with_several_patterns_and_sporadic_gaps(tmp_path):
     data.loc[::20, "hpylori"] = np.nan
     result = em.fpama(data, simulated.formula, study="study", m=3, seed=1)
     assert result.contributions()["count"].to_dict() == {
-        "fully adjusted": 6, "without hpylori": 3, "without smoking": 2, "without hpylori, smoking": 1,
+        "fully adjusted": 6, "without hpylori": 3, "without smoking": 2,
+        "without hpylori, smoking": 1,
     }  # fmt: skip
     full = em.two_stage(simulated.complete, simulated.formula, study="study")
     assert gap(result, full) < result.table().loc[HIGH, "se"]

@@ -251,3 +251,14 @@ def test_wilms_tumour_histology(real_data):
     assert plain["ci_low"] < truth < plain["ci_high"]
     assert helped["ci_low"] < truth < helped["ci_high"]
     assert helped["se"] < plain["se"]
+
+
+@pytest.mark.parametrize("method", ["emb", "chained", "compatible"])
+def test_imputed_values_resemble_their_cluster(method):
+    rng, clusters = np.random.default_rng(1), np.repeat(np.arange(60), 30)
+    y = rng.normal(rng.normal(size=60)[clusters])
+    full = pd.DataFrame({"y": y, "treated": clusters % 2, "cluster": clusters})
+    data = full.assign(y=hidden(y, 0 * y, rng))
+    result = em.analyze(data, "y ~ treated", cluster="cluster", method=method, m=20, seed=1)
+    # Imputing as if rows were independent gives about 0.7 of the complete-data standard error.
+    assert result.se[1] > 0.9 * em.fit(full, "y ~ treated", cluster="cluster").se[1]

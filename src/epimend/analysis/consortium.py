@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def consortium_alternatives(
-    plan: "Plan", own: Callable[[], Result]
+    plan: "Plan", own: Callable[[], Result], exposures: frozenset[str] | None = None
 ) -> dict[str, Callable[[], Result]] | None:
     """None unless the plan has several studies, of which some lack a covariate."""
     model, study = plan.model, plan.options.study
@@ -25,6 +25,10 @@ def consortium_alternatives(
     studies = model.table.groups(study)
     lacking = unmeasured_by_study(model, studies)
     confounders = frozenset().union(*lacking) - set(model.response.outcome_variables)
+    if exposures is None:  # the first term, unless it is all that studies lack
+        first = model.design.blocks[0].variables if model.design.blocks else frozenset()
+        exposures = first if confounders - first else frozenset()
+    confounders -= exposures
     if not confounders:
         return None
     plain = replace(plan, options=Options(study=study))

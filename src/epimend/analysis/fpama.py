@@ -90,7 +90,8 @@ def fpama(
 
     @cache
     def others() -> dict[str, Result | EpimendError]:
-        runs = consortium_alternatives(plan, plan.run) or {}
+        exposures = [block.variables for block in model.design.blocks if block.labels[0] in terms]
+        runs = consortium_alternatives(plan, plan.run, frozenset().union(*exposures)) or {}
         return attempted(runs | {"FPAMA": lambda: result})
 
     def comparison(exponentiate: bool, level: float) -> pd.DataFrame:

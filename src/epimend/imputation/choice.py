@@ -143,7 +143,7 @@ def choose_across(problem: Problem) -> tuple[str | None, str]:
     if model and studies.name in model.formula.groups:
         return "mlmi", "the analysis has random effects for them"
     if absent:
-        reason = f"{listing(absent)} was never measured in some studies"
+        reason = f"some never measured {listing(absent)}"
     elif model and model.formula.models(studies.name):
         return "stratified", "the analysis is stratified by study"
     elif len(sparse := np.flatnonzero(is_sparse(problem))):

@@ -6,15 +6,16 @@ from pandas.api import types
 from epimend.core.arrays import FloatArray
 from epimend.core.errors import DataError, counted
 from epimend.core.parallel import resolve_seed, single_threaded
+from epimend.data.design import MOST_CELLS, MOST_COLUMNS
 from epimend.data.table import Table
 from epimend.imputation.choice import choose_across, choose_method, is_linear, unmeasured
 from epimend.imputation.declare import declared_errors
 from epimend.imputation.imputations import Imputations, Record, Replaced
 from epimend.imputation.options import MOST_IMPUTATIONS, Options, require_count
-from epimend.imputation.problem import pose
+from epimend.imputation.problem import Problem, pose
 from epimend.imputation.samplers import Cells, Sampler, WithinStudies, sampler_for
 from epimend.imputation.shifts import declared_shifts, shifted
-from epimend.imputation.variables import Continuous
+from epimend.imputation.variables import Continuous, Discrete
 from epimend.models.model import Model
 
 MOST_STORED_CELLS = 2_000_000_000
@@ -46,6 +47,7 @@ class Imputer:
         self.problem = problem = pose(table, model, options, weights, cluster)
         self.across, self.reason = choose_across(problem)
         self.method = choose_method(problem, self.across)
+        _require_room(problem, self.across)
         self.corrected = list(declared_errors(options, list(table.names)))
         self.shifts = declared_shifts(problem)
         self.cells: dict[str, Replaced] = {}
@@ -174,4 +176,22 @@ class Imputer:
             acceptance=account.acceptance,
             methods=methods,
             notes=notes,
+        )
+
+
+def _require_room(problem: Problem, across: str | None) -> None:
+    """Refuse imputation models too wide to fit, before any of them is built."""
+    widths = {
+        f"the levels of {name!r}": len(variable.support)
+        for name, variable in problem.variables.items()
+        if isinstance(variable, Discrete) and not (variable.numeric and variable.rows.size == 0)
+    }
+    if across == "stratified" and problem.studies:
+        widths["the studies, under across='stratified'"] = len(problem.studies.labels)
+    width = len(problem.variables) + sum(widths.values())
+    if problem.uncertain and (width > MOST_COLUMNS or width * problem.n > MOST_CELLS):
+        cause = max(widths, key=widths.__getitem__, default="the columns")
+        raise DataError(
+            f"The imputation models would have {width:,} columns for {problem.n:,} rows, above all "
+            f"for {cause}. Merge levels, use fewer columns, or borrow with across='mlmi'."
         )

@@ -15,6 +15,7 @@ from epimend.data.formula import is_levels_of, variables_of
 from epimend.imputation.problem import Problem
 from epimend.imputation.variables import Continuous, Discrete, Variable
 from epimend.models.model import Model
+from epimend.stats.clustering import mean_of_mates
 from epimend.stats.risk_sets import nelson_aalen
 
 MOST_STRATA_AS_PREDICTORS = 100
@@ -40,14 +41,16 @@ class Predictor:
 
 def predictors_of(problem: Problem) -> list[Predictor]:
     model = problem.model
-    trend = [
+    shared = [
         Predictor(block.name, block.variables, "covariate", block.basis)
         for block in (problem.trend.blocks if problem.trend else ())
     ]
+    if problem.trend is None and not (model and model.response.start):
+        shared += _cluster_means(problem)
     if model is None:
-        return [*trend, *(_own(variable, "covariate") for variable in problem.variables.values())]
+        return [*shared, *(_own(variable, "covariate") for variable in problem.variables.values())]
     response, uncertain, study = model.response, set(problem.uncertain), problem.options.study
-    predictors, covered = trend, set(response.outcome_variables)
+    predictors, covered = shared, set(response.outcome_variables)
     for block in model.design.blocks:
         if study and len(block.term) == 1 and is_levels_of(block.term[0], study):
             continue  # studies enter by the route that `across` chose
@@ -69,6 +72,29 @@ def predictors_of(problem: Problem) -> list[Predictor]:
             of_outcome = problem.surrogates.get(name) in response.variables
             predictors.append(_own(variable, "outcome" if of_outcome else "covariate"))
     return predictors + _outcome_summaries(problem, model)
+
+
+def _cluster_means(problem: Problem) -> list[Predictor]:
+    """Imputed values must resemble their cluster's, or intervals come out too narrow."""
+    clusters, found = problem.clusters, []
+    if clusters is None:
+        return []
+    outcomes = problem.model.response.variables if problem.model else ()
+    for name, variable in problem.uncertain.items():
+        seen = ~np.isnan(variable.recorded)
+        if variable.units is not None or not seen.any():
+            continue
+        columns = variable.basis({name: variable.decode(np.nan_to_num(variable.recorded))})
+        means = [mean_of_mates(column, seen, clusters) for column in columns]
+        if len(means := [mean for mean in means if mean is not None]):
+            role, fixed = "outcome" if name in outcomes else "covariate", np.array(means)
+            label = f"{label_of(variable)} of the cluster's other rows"
+            found.append(Predictor(label, frozenset(), role, partial(_fixed, fixed)))
+    return found
+
+
+def _fixed(columns: FloatArray, values: Values) -> FloatArray:
+    return columns
 
 
 def is_own_column(block: Block, problem: Problem) -> bool:

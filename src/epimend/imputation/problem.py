@@ -102,7 +102,7 @@ def pose(
     counted_outcome = formula.response if formula and model and model.family == "poisson" else None
     for name in selection.names:
         column = table[name]
-        if column.kind == "constant" and column.low is None and name not in errors:
+        if len(column.support) == 1 and column.low is None and name not in errors:
             builder.add_constant(column)
         elif name in errors or name in analysed or not builder.add_recoding(column):
             own = [use for use in uses if name in use.variables]

@@ -61,8 +61,7 @@ def draw_mixed(
         between = squares / (count - 1) * df / rng.chisquare(df, len(varying))
         estimated = fit.between.diagonal() * min(variance / fit.residual_variance, 1)
         cov[varying, varying] += (between - estimated) / count
-    values, vectors = np.linalg.eigh(cov)
-    coef = fit.coef + vectors @ (np.sqrt(np.maximum(values, 0)) * rng.standard_normal(p))
+    coef = fit.coef + _noise(cov, rng)
     effects = random_effects(
         X, X[:, varying], y, groups, family, coef, np.diag(between), variance, n_groups=K
     )
@@ -206,5 +205,6 @@ def _outcome_variance(studies: Sequence[Study]) -> float:
 def _noise(covariances: FloatArray, rng: np.random.Generator) -> FloatArray:
     """A draw from N(0, C) for each of a stack of covariances, which may be singular."""
     values, vectors = np.linalg.eigh(covariances)
-    scaled = np.sqrt(np.maximum(values, 0)) * rng.standard_normal(values.shape)
-    return (vectors @ scaled[..., None])[..., 0]
+    # The symmetric root does not depend on the eigenvectors' signs, which rounding can flip.
+    root = (vectors * np.sqrt(np.maximum(values, 0))[..., None, :]) @ vectors.mT
+    return (root @ rng.standard_normal(values.shape)[..., None])[..., 0]

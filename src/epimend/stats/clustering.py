@@ -1,0 +1,20 @@
+"""What the other rows of its cluster say about a row."""
+
+import numpy as np
+
+from epimend.core.arrays import BoolArray, FloatArray, IntArray
+
+
+def mean_of_mates(values: FloatArray, seen: BoolArray, clusters: IntArray) -> FloatArray | None:
+    """The best linear prediction of each row's cluster effect from the other rows seen there.
+
+    None where rows of a cluster are no more alike than any others.
+    """
+    deviations = np.where(seen, values - values[seen].mean(), 0)
+    sums, counts = np.bincount(clusters, deviations), np.bincount(clusters, seen)
+    squares, pairs = deviations @ deviations, counts @ (counts - 1)
+    shared = (sums @ sums - squares) / max(pairs, 1)  # the mean product over pairs of mates
+    if not shared > 1e-9 * squares / seen.sum():
+        return None
+    ratio = max(squares / seen.sum() / shared - 1, 0.01)  # variance within to between clusters
+    return (sums[clusters] - deviations) / (counts[clusters] - seen + ratio)
