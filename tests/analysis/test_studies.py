@@ -201,3 +201,20 @@ def test_forest_plot(linear, tmp_path):
     result = em.analyze(linear.data, FORMULA, study="study", m=3, seed=1)
     result.forest("x2", tmp_path / "forest.svg")
     assert f"{result.studies('x2')['weight'].max():.1%}" in (tmp_path / "forest.svg").read_text()
+
+
+def test_a_variable_of_whole_studies_is_never_invented(linear):
+    year = linear.data["study"] * 1.5 + 2000
+    data = linear.data.assign(year=year.mask(np.arange(1600) % 3 == 0))
+    formula = f"{FORMULA} + year + (1 | study)"
+    assert (em.impute(data, formula, m=1, seed=1)[0]["year"] == year).all()
+    with pytest.raises(em.DataError, match="'year' describes whole studies.*'3'"):
+        em.impute(data.assign(year=year.mask(data["study"] == 3)), formula)
+
+
+def test_one_observed_value_is_too_few_to_impute_a_study_alone(linear):
+    data = linear.complete.copy()
+    data.loc[1:199, "x2"] = np.nan
+    with pytest.raises(em.DataError, match="under three observed values in '1'"):
+        em.impute(data, FORMULA, study="study", across="within")
+    assert em.impute(data, FORMULA, study="study", m=1, seed=1)[0]["x2"][:200].std() > 0.5

@@ -262,3 +262,15 @@ def test_imputed_values_resemble_their_cluster(method):
     result = em.analyze(data, "y ~ treated", cluster="cluster", method=method, m=20, seed=1)
     # Imputing as if rows were independent gives about 0.7 of the complete-data standard error.
     assert result.se[1] > 0.9 * em.fit(full, "y ~ treated", cluster="cluster").se[1]
+
+
+def test_matched_sets():
+    rng, sets = np.random.default_rng(1), np.repeat(np.arange(12_000), 3)
+    x = rng.normal(rng.normal(0, 0.5, 12_000)[sets])
+    utility = (0.7 * x + rng.gumbel(size=len(x))).reshape(-1, 3)
+    case = (utility == utility.max(axis=1, keepdims=True)).ravel()
+    data = pd.DataFrame({"set": sets, "time": 1.0, "case": case})
+    data["x"] = hidden(rng.normal(x, 0.5), case - 1.2, rng)
+    formula = "Surv(time, case) ~ x + strata(set)"
+    result = em.analyze(data, formula, errors={"x": 0.5}, m=10, seed=1)
+    assert distance(result, {"x": 0.7}) < 4 < distance(result.analyses()["imputed"], {"x": 0.7})

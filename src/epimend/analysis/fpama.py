@@ -22,6 +22,7 @@ from epimend.core.errors import (
 )
 from epimend.core.parallel import resolve_seed
 from epimend.data.formula import parse_formula
+from epimend.data.weights import Weights, with_weights
 from epimend.imputation.api import model_and_options
 from epimend.imputation.options import MOST_IMPUTATIONS, Options, as_names, require_count
 from epimend.models.fit import require_several
@@ -39,7 +40,7 @@ def fpama(
     method: str = "reml",
     replicates: int = 200,
     family: str | None = None,
-    weights: str | None = None,
+    weights: Weights = None,
     cluster: str | None = None,
     ties: str = "efron",
     kinds: Mapping[str, str] | None = None,
@@ -70,6 +71,7 @@ def fpama(
     require_count("replicates", replicates, 100_000)
     if replicates < 20:
         raise OptionError(f"replicates={replicates} is too few for a correlation; use 200, say.")
+    data, weights = with_weights(data, weights)
     specification = Specification(parse_formula(formula), family, weights, cluster, ties)
     model, options = model_and_options(data, specification, Options.of(study=study, kinds=kinds))
     if model.formula.bars or model.formula.models(study):

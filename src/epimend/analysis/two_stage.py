@@ -22,6 +22,7 @@ from epimend.core.errors import (
 )
 from epimend.core.files import PathLike
 from epimend.data.formula import parse_formula
+from epimend.data.weights import Weights
 from epimend.models.model import Specification
 from epimend.models.result import Result, Summary, wald_table
 from epimend.stats.meta import INTERVALS, METHODS, fit_meta, prediction_limits
@@ -120,7 +121,7 @@ def two_stage(
     *,
     study: str | None = None,
     family: str | None = None,
-    weights: str | None = None,
+    weights: Weights = None,
     cluster: str | None = None,
     ties: str = "efron",
     penalty: str | None = None,

@@ -5,6 +5,7 @@ from typing import Any
 
 from epimend.data.formula import parse_formula
 from epimend.data.table import Table, as_frame
+from epimend.data.weights import Weights, with_weights
 from epimend.imputation.imputations import Imputations
 from epimend.imputation.imputer import Imputer
 from epimend.imputation.options import Options
@@ -16,7 +17,7 @@ def impute(
     formula: str | None = None,
     *,
     family: str | None = None,
-    weights: str | None = None,
+    weights: Weights = None,
     cluster: str | None = None,
     m: int = 20,
     seed: int | None = None,
@@ -77,6 +78,7 @@ def impute(
     mlmi_draw : "corrected" or "published"
     """
     settings = Options.of(**options)
+    data, weights = with_weights(data, weights)
     if formula is None:
         kinds = {**settings.kinds, **({settings.study: "nominal"} if settings.study else {})}
         table = Table(as_frame(data).copy(), kinds, settings.limit_ranges)

@@ -134,15 +134,18 @@ def choose_across(problem: Problem) -> tuple[str | None, str]:
             f"{listing(absent[name])}. Impute across studies (across='mlmi' or 'two-stage'), or "
             "use fpama, which needs no imputation of it."
         )
+    if asked == "within":
+        _require_a_spread(problem)
     if asked == "mlmi" and problem.weights is not None:
         raise OptionError("across='mlmi' cannot take weights. Use across='two-stage', which can.")
     if asked != "auto":
         return asked, ""
     if len(studies.labels) == 1 or not problem.uncertain:
         return "within", ""
-    if model and studies.name in model.formula.groups:
-        return "mlmi", "the analysis has random effects for them"
-    if absent:
+    mixed = model is not None and studies.name in model.formula.groups
+    if mixed:
+        reason = "the analysis has random effects for them"
+    elif absent:
         reason = f"some never measured {listing(absent)}"
     elif model and model.formula.models(studies.name):
         return "stratified", "the analysis is stratified by study"
@@ -151,7 +154,23 @@ def choose_across(problem: Problem) -> tuple[str | None, str]:
         reason = f"there are too few events or observed values to impute {names} alone"
     else:
         return "within", ""
-    return _borrowing(problem), reason
+    if problem.options.method == "emb":
+        return "stratified", f"{reason}, and method='emb' has no multilevel form"
+    return "mlmi" if mixed else _borrowing(problem), reason
+
+
+def _require_a_spread(problem: Problem) -> None:
+    studies = problem.studies
+    assert studies is not None
+    for name, variable in problem.uncertain.items():
+        few = np.bincount(studies.codes, variable.informed) < 3
+        few &= np.bincount(studies.codes, variable.unknown) > 0
+        if few.any() and isinstance(variable, Continuous):
+            raise DataError(
+                f"Cannot impute {name!r} within each study: it has under three observed values in "
+                f"{listing(np.array(studies.labels)[few])}. Leave across= at 'auto' to borrow from "
+                "the other studies."
+            )
 
 
 def is_sparse(problem: Problem) -> np.ndarray:

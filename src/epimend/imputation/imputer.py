@@ -12,7 +12,8 @@ from epimend.imputation.choice import choose_across, choose_method, is_linear, u
 from epimend.imputation.declare import declared_errors
 from epimend.imputation.imputations import Imputations, Record, Replaced
 from epimend.imputation.options import MOST_IMPUTATIONS, Options, require_count
-from epimend.imputation.problem import Problem, pose
+from epimend.imputation.posing import pose
+from epimend.imputation.problem import Problem
 from epimend.imputation.samplers import Cells, Sampler, WithinStudies, sampler_for
 from epimend.imputation.shifts import declared_shifts, shifted
 from epimend.imputation.variables import Continuous, Discrete
@@ -184,7 +185,7 @@ def _require_room(problem: Problem, across: str | None) -> None:
     widths = {
         f"the levels of {name!r}": len(variable.support)
         for name, variable in problem.variables.items()
-        if isinstance(variable, Discrete) and not (variable.numeric and variable.rows.size == 0)
+        if isinstance(variable, Discrete) and (len(variable.rows) or name in problem.auxiliary)
     }
     if across == "stratified" and problem.studies:
         widths["the studies, under across='stratified'"] = len(problem.studies.labels)

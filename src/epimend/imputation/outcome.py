@@ -93,7 +93,7 @@ class OutcomeModel:
         self.coef = draw.coef[:p] / self.matrix.spread
         self.eta = X @ draw.coef[:p]
         extra = np.array([draw.variance]) if isinstance(likelihood, Gaussian) else draw.coef[p:]
-        self.density: RowDensity = likelihood.row_density(self.eta, extra)
+        self.density: RowDensity = likelihood.row_density(self.eta, extra, rng)
         return self.coef
 
     def share(self, blocks: list[Block], values: Values, rows: Rows) -> FloatArray:
@@ -156,7 +156,7 @@ class StudyOutcomeModel(OutcomeModel):
         self.eta = np.einsum("ij,ij->i", X, draws.coef[self.codes, :p])
         extras = draws.variance[:, None] if isinstance(every[0], Gaussian) else draws.coef[:, p:]
         densities = [
-            each.row_density(self.eta[rows], extra)
+            each.row_density(self.eta[rows], extra, rng)
             for each, rows, extra in zip(every, self.parts, extras, strict=True)
         ]
 

@@ -77,6 +77,11 @@ def predictors_of(problem: Problem) -> list[Predictor]:
 def _cluster_means(problem: Problem) -> list[Predictor]:
     """Imputed values must resemble their cluster's, or intervals come out too narrow."""
     clusters, found = problem.clusters, []
+    strata = problem.model.response.strata if problem.model else []
+    for stratum in strata if clusters is None else ():
+        known = problem.uncertain.keys().isdisjoint(stratum.argument.variables)
+        if known and len(stratum.levels) > MOST_STRATA_AS_PREDICTORS:  # matched sets, say
+            clusters = stratum.codes(problem.values)
     if clusters is None:
         return []
     outcomes = problem.model.response.variables if problem.model else ()

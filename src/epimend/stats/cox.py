@@ -97,9 +97,14 @@ class Cox(Outcome):
         scores[sets.rows] += (X[sets.rows] - sets.tie_means(at.means)) * own[:, None]
         return scores
 
-    def row_density(self, eta: FloatArray, extra: FloatArray) -> RowDensity:
+    def row_density(
+        self, eta: FloatArray, extra: FloatArray, rng: np.random.Generator
+    ) -> RowDensity:
         at = self.hazards(np.empty((len(eta), 0)), self.shifted(eta))
-        baseline = np.abs(self.lived_through(at.increments))
+        # Gamma jumps integrate to the partial likelihood. Breslow's fixed ones would inflate
+        # the coefficients where strata are small, as in matched sets.
+        jumps = at.increments * rng.standard_exponential(len(at.increments))
+        baseline = np.abs(self.lived_through(jumps))
         return poisson_density(self.sets.event, baseline * np.exp(self.shifted(-at.peak + 0 * eta)))
 
 

@@ -79,7 +79,9 @@ class Gaussian(Glm):
         residual = self.response - X @ coef
         return Maximum(coef, root, -float(self.weighted(residual) @ residual) / 2, 0 * coef, True)
 
-    def row_density(self, eta: FloatArray, extra: FloatArray) -> RowDensity:
+    def row_density(
+        self, eta: FloatArray, extra: FloatArray, rng: np.random.Generator
+    ) -> RowDensity:
         response, scale = self.response, -0.5 / extra[0]
         return lambda eta, rows: scale * (response[rows] - eta) ** 2
 
@@ -103,7 +105,9 @@ class Binomial(Glm):
         share = (self.weighted(self.y).sum() + 0.5) / (self.total + 1)
         return _constant_start(X, np.log(share / (1 - share)) - np.mean(self.shifted(0 * self.y)))
 
-    def row_density(self, eta: FloatArray, extra: FloatArray) -> RowDensity:
+    def row_density(
+        self, eta: FloatArray, extra: FloatArray, rng: np.random.Generator
+    ) -> RowDensity:
         sign = 1 - 2 * self.y
         offset = self.shifted(np.zeros_like(eta))
         return lambda eta, rows: -softplus(sign[rows] * (eta + offset[rows]))
@@ -129,7 +133,9 @@ class Poisson(Glm):
         rate = (self.weighted(self.y).sum() + 0.5) / self.weighted(self.exposure).sum()
         return _constant_start(X, np.log(rate))
 
-    def row_density(self, eta: FloatArray, extra: FloatArray) -> RowDensity:
+    def row_density(
+        self, eta: FloatArray, extra: FloatArray, rng: np.random.Generator
+    ) -> RowDensity:
         return poisson_density(self.y, self.exposure)
 
 

@@ -58,5 +58,7 @@ class Outcome(Likelihood):
     """A likelihood with one linear predictor: the model of an analysis."""
 
     @abstractmethod
-    def row_density(self, eta: FloatArray, extra: FloatArray) -> RowDensity:
-        """Fix the rest of the model at ``eta = X @ coef`` and the parameters it adds."""
+    def row_density(
+        self, eta: FloatArray, extra: FloatArray, rng: np.random.Generator
+    ) -> RowDensity:
+        """At ``eta = X @ coef`` and the parameters it adds, with any baseline hazard drawn."""

@@ -23,7 +23,7 @@ def mixing(traces: FloatArray) -> Mixing:
     chains, cycles, p = traces.shape
     window = traces[:, cycles // 3 :]
     n = window.shape[1]
-    if chains < 2 or n < 2:
+    if chains < 2 or n < 4:
         return Mixing(np.full(p, np.nan), np.zeros(p, dtype=bool))
     within = window.var(axis=1, ddof=1).mean(axis=0)
     between = window.mean(axis=1).var(axis=0, ddof=1)

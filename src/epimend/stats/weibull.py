@@ -109,7 +109,9 @@ class Weibull(Outcome):
         shift[levels] += self.log_typical * shift[shapes]
         return shift.T @ precision @ shift
 
-    def row_density(self, eta: FloatArray, extra: FloatArray) -> RowDensity:
+    def row_density(
+        self, eta: FloatArray, extra: FloatArray, rng: np.random.Generator
+    ) -> RowDensity:
         drawn = extra[-self.count :]
         # With a handful of events a normal draw can be negative.
         shape = np.maximum(drawn, SMALLEST_DRAWN_SHAPE)
