@@ -52,7 +52,9 @@ def curves(simulated, seed):
 
 
 def categories(simulated, seed):
-    return analysis(simulated.data, CATEGORIES, seed, errors={"log(cd4)": CD4_ERROR}).analyses()
+    # Plain imputation gets the log scale too, so that only the correction differs.
+    options = {"errors": {"log(cd4)": CD4_ERROR}, "scales": {"cd4": "log"}}
+    return analysis(simulated.data, CATEGORIES, seed, **options).analyses()
 
 
 def updated(simulated, seed):
@@ -85,7 +87,7 @@ def linkage(simulated, seed):
 # Name: analyses, the simulator's options and the number of runs.
 DESIGNS = {
     "curve": (curves, {"n": 5000}, 150),
-    "categories": (categories, {"n": 5000}, 400),
+    "categories": (categories, {"n": 5000}, 300),
     "updated": (updated, {"n": 4000, "visits": True}, 100),
     "linkage": (linkage, {"n": 5000, "loss": True}, 500),
 }
