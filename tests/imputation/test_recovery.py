@@ -274,3 +274,17 @@ def test_matched_sets():
     formula = "Surv(time, case) ~ x + strata(set)"
     result = em.analyze(data, formula, errors={"x": 0.5}, m=10, seed=1)
     assert distance(result, {"x": 0.7}) < 4 < distance(result.analyses()["imputed"], {"x": 0.7})
+
+
+def test_a_skewed_marker_is_imputed_on_a_scale_that_suits_it():
+    rng, n = np.random.default_rng(1), 20_000
+    x = rng.normal(size=n)
+    full = pd.DataFrame(survival(-0.6 * x, rng) | {"cd4": np.exp(4.3 + x)})
+    data = full.assign(cd4=hidden(full["cd4"], full["died"] - 0.5, rng))
+    formula = "Surv(time, died) ~ cut(cd4, [25, 50, 100, 200])"
+    truth = em.fit(full, formula).table()["estimate"]
+    result = em.analyze(data, formula, m=10, seed=1)
+    assert "cd4 is skewed, so it was imputed as log(cd4)." in result.summary().methods
+    assert (result.imputations[0]["cd4"] > 0).all()
+    raw = em.analyze(data, formula, scales={"cd4": "identity"}, m=10, seed=1)
+    assert distance(result, truth) < 4 < distance(raw, truth)

@@ -10,6 +10,8 @@ from scipy import special
 from epimend.core.arrays import FloatArray
 from epimend.data.expression import Call, Expression, Name
 
+SKEWED = 0.75
+
 _INVERSES: dict[str, Callable[[FloatArray], FloatArray]] = {
     "I": lambda z: z,
     "(": lambda z: z,
@@ -93,6 +95,21 @@ def as_scale(expression: Expression) -> Scale | None:
             return None
         node = inner[0]
     return Scale(expression) if isinstance(node, Name) else None
+
+
+def least_skewed(name: str, values: FloatArray) -> Scale:
+    """The log or root of a clearly right-skewed column, if that makes it more symmetric."""
+    plain = Scale(Name(name))
+
+    def skewness(scale: Scale) -> float:
+        working = scale.forward(values)
+        return float(np.mean(((working - working.mean()) / working.std()) ** 3))
+
+    if len(values) < 20 or not 0 <= values.min() < values.max() or skewness(plain) < SKEWED:
+        return plain
+    functions = ("sqrt", "log") if values.min() > 0 else ("sqrt",)
+    scales = [Scale(Call(function, (plain.expression,))) for function in functions]
+    return min([plain, *scales], key=lambda scale: abs(skewness(scale)))
 
 
 def domain(expression: Expression, name: str) -> tuple[float, float]:

@@ -111,7 +111,8 @@ class Table:
         """Columns of other data, with this table's codes for their categories."""
         names = list(names)
         labelled = [name for name in names if self[name].storage == "labels"]
-        other = Table(data, categorical=labelled)
+        kinds = {name: kind for name, kind in self.kinds.items() if name in names}
+        other = Table(data, kinds, categorical=labelled)
         values = other.values(names)
         for name in names:
             ours, theirs = self[name], other[name]

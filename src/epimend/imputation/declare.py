@@ -11,7 +11,7 @@ from epimend.core.arrays import FloatArray
 from epimend.core.errors import DataError, OptionError, counted, listing, require_choice
 from epimend.data.column import Column
 from epimend.data.expression import Call, Expression, Name, parse_expression
-from epimend.data.scales import Scale, as_scale, domain
+from epimend.data.scales import Scale, as_scale, domain, least_skewed
 from epimend.data.table import Table
 from epimend.imputation.error_model import Error, Misreading, Noise, check_accuracy
 from epimend.imputation.options import Options, as_range
@@ -27,6 +27,15 @@ class Declared:
     values: FloatArray  # the table's encoding of the cells known exactly
     surrogate: Continuous | None = None  # the error-prone reading, where a gold standard exists
     methods: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Role:
+    """What the analysis asks of a column."""
+
+    uses: Sequence[Expression]  # the expressions in which it meets the column
+    count: bool  # it is a Poisson outcome
+    any_scale: bool  # the analysis model weighs its draws, on whatever scale they were made
 
 
 def as_expression(text: str, columns: Sequence[str] | Table) -> Expression:
@@ -52,13 +61,11 @@ def declare(
     name: str,
     table: Table,
     options: Options,
-    uses: Sequence[Expression],
+    role: Role,
     error: tuple[Scale, Error] | None,
-    count: bool,
 ) -> Declared:
-    """``uses`` are the expressions in which the analysis meets this column."""
     column, model = table[name], options.models.get(name)
-    if column.storage == "number" and (count or model in ("linear", "count")):
+    if column.storage == "number" and (role.count or model in ("linear", "count")):
         column = replace(column, kind="continuous" if model == "linear" else "count")
     priors = {row: prior for (row, target), prior in options.priors.items() if target == name}
     additive = error is not None and error[1].sensitivity is None and error[1].gold is None
@@ -72,7 +79,7 @@ def declare(
         return _discrete(column, table, error and error[1])
     elif error and error[1].sensitivity is not None:
         raise OptionError(f"Sensitivity and specificity need a two-valued column, unlike {name!r}.")
-    scale = error[0] if error else _working_scale(column, options, uses)
+    scale = error[0] if error else _working_scale(column, options, role)
     if column.kind == "count":
         _check_counts(column, table)
     working = table.evaluate(scale.expression)
@@ -83,8 +90,11 @@ def declare(
         name, working, None, scale, known.mean(), known.std() or 1.0, count=column.kind == "count"
     )
     variable = replace(variable, recorded=(working - variable.centre) / variable.spread)
-    variable = _confined(variable, column, table, options, uses)
+    variable = _confined(variable, column, table, options, role.uses)
     declared = Declared(variable, column.values)
+    stated = {node for use in role.uses for node in use.walk()}
+    if scale.is_curved and not (error or name in options.scales or scale.expression in stated):
+        declared.methods.append(f"{name} is skewed, so it was imputed as {scale.expression}.")
     if variable.censored.any():
         rows = counted(variable.censored.sum(), "value")
         declared.methods.append(f"{name}: {rows} imputed beyond the detection limit.")
@@ -95,18 +105,21 @@ def declare(
     return _with_priors(declared, table, priors) if priors else declared
 
 
-def _working_scale(column: Column, options: Options, uses: Sequence[Expression]) -> Scale:
-    plain = Name(column.name)
+def _working_scale(column: Column, options: Options, role: Role) -> Scale:
+    plain = Scale(Name(column.name))
     if column.name in options.scales:
         named = options.scales[column.name]
         require_choice("scales", named, _NAMED_SCALES)
-        return Scale(plain if named == "identity" else Call(named, (plain,)))
-    for use in uses if column.kind != "count" else ():
-        # Outermost first, so that log(x) is found before x, also inside ns(log(x), 4).
-        for node in use.walk():
-            if node.variables == (column.name,) and (scale := as_scale(node)):
-                return scale if scale.is_curved else Scale(plain)
-    return Scale(plain)
+        return plain if named == "identity" else Scale(Call(named, (plain.expression,)))
+    if column.kind == "count":
+        return plain
+    # Outermost first, so that log(x) is found before x, also inside ns(log(x), 4).
+    nodes = (node for use in role.uses for node in use.walk() if node.variables == (column.name,))
+    first = next(filter(None, map(as_scale, nodes)), plain)
+    if first.is_curved:
+        return first
+    free = role.any_scale and column.storage == "number" and column.missing.any()
+    return least_skewed(column.name, column.observed) if free else plain
 
 
 def _confined(

@@ -11,7 +11,7 @@ from epimend.data.design import Design
 from epimend.data.expression import Expression, Name
 from epimend.data.formula import Survival, variables_of
 from epimend.data.table import Groups, Table
-from epimend.imputation.declare import Declared, as_expression, declare, declared_errors
+from epimend.imputation.declare import Declared, Role, as_expression, declare, declared_errors
 from epimend.imputation.longitudinal import (
     FEWEST_REPEATS,
     carried_forward,
@@ -51,15 +51,13 @@ def pose(
     # Studies often number their participants alike.
     nesting = dict.fromkeys(filter(None, (options.study, cluster)))
     clusters = None if cluster is None else table.groups(*nesting).codes
-    counted_outcome = formula.response if formula and model and model.family == "poisson" else None
     for name in selection.names:
         column = table[name]
         if len(column.support) == 1 and column.low is None and name not in errors:
             builder.add_constant(column)
         elif name in errors or name in analysed or not builder.add_recoding(column):
-            own = [use for use in uses if name in use.variables]
-            count = counted_outcome == Name(name)
-            builder.add(declare(name, table, options, own, errors.get(name), count))
+            role = _role(name, uses, model, options)
+            builder.add(declare(name, table, options, role, errors.get(name)))
     if options.last_contact is not None:
         builder.follow_the_lost(options.last_contact, model)
     if formula and formula.survival:
@@ -89,6 +87,19 @@ def pose(
         tuple(builder.methods),
         tuple(builder.notes),
     )
+
+
+def _role(name: str, uses: list[Expression], model: Model | None, options: Options) -> Role:
+    own = [use for use in uses if name in use.variables]
+    if model is None or name in model.response.variables:
+        count = (
+            model is not None and model.family == "poisson" and model.formula.response == Name(name)
+        )
+        return Role(own, count, False)
+    # Where the outcome stands among the predictors, the scale must be that of the analysis.
+    plain = all(use == Name(name) for use in own) and name not in options.limits
+    regressed = plain and (model.family == "gaussian" or options.study is not None)
+    return Role(own, False, options.method in ("auto", "compatible") and not regressed)
 
 
 def _trend(
@@ -178,7 +189,7 @@ class _Builder:
             if len(absent := np.unique(studies.codes[variable.unknown[leaders]])):
                 raise DataError(
                     f"{name!r} describes whole studies, and is unknown for "
-                    f"{listing(studies.labels[k] for k in absent)}; their participants' data cannot "
+                    f"{listing(studies.labels[k] for k in absent)}; their participants cannot "
                     "supply it. Fill it in, or leave out those studies or the variable."
                 )
             self.variables[name] = variable.take(leaders, None)
