@@ -8,6 +8,7 @@ from epimend.core.errors import ConvergenceError, DataError, EpimendError, Formu
 if TYPE_CHECKING:
     from epimend import simulate as simulate
     from epimend.analysis.analyze import analyze as analyze
+    from epimend.analysis.check import check as check
     from epimend.analysis.fitting import fit as fit
     from epimend.analysis.fpama import fpama as fpama
     from epimend.analysis.kaplan_meier import kaplan_meier as kaplan_meier
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from epimend.analysis.time_updated import time_updated as time_updated
     from epimend.analysis.two_stage import two_stage as two_stage
     from epimend.data.read import read as read
+    from epimend.data.write import write as write
     from epimend.imputation.api import impute as impute
     from epimend.imputation.error_model import Error as Error
     from epimend.imputation.imputations import Imputations as Imputations
@@ -29,6 +31,7 @@ _HOMES = {
     "Error": "imputation.error_model",
     "Imputations": "imputation.imputations",
     "analyze": "analysis.analyze",
+    "check": "analysis.check",
     "fit": "analysis.fitting",
     "fpama": "analysis.fpama",
     "impute": "imputation.api",
@@ -40,6 +43,7 @@ _HOMES = {
     "read": "data.read",
     "time_updated": "analysis.time_updated",
     "two_stage": "analysis.two_stage",
+    "write": "data.write",
 }
 
 __all__ = ["ConvergenceError", "DataError", "EpimendError", "FormulaError", "simulate"]

@@ -1,7 +1,7 @@
 """The whole job in one call: impute, fit, pool, and compare with the uncorrected analyses."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import astuple, dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -13,25 +13,29 @@ from epimend.analysis.sensitivity import Sensitivity, sensitivity_of
 from epimend.analysis.source import Source
 from epimend.analysis.two_stage import Pooling, TwoStage, two_stage_of
 from epimend.core.errors import EpimendError, OptionError
+from epimend.core.files import PathLike
 from epimend.core.parallel import resolve_seed
 from epimend.data.formula import parse_formula
 from epimend.data.weights import Weights, with_weights
 from epimend.imputation.api import model_and_options
-from epimend.imputation.imputations import Imputations
+from epimend.imputation.imputations import Imputations, Recipe
 from epimend.imputation.imputer import Imputer
-from epimend.imputation.options import MOST_IMPUTATIONS, Options, require_count
+from epimend.imputation.options import MOST_IMPUTATIONS, Options, as_names, require_count
 from epimend.models.curve import Curve, curve_of
-from epimend.models.fit import Fit, require_several
+from epimend.models.fit import Fit, PooledFit, require_several
 from epimend.models.model import Model, Specification
-from epimend.models.result import Result, Summary, attempted, side_by_side
+from epimend.models.result import Result, Summary, Tabulated, attempted, side_by_side
 from epimend.models.sample import refuse_smooths
 from epimend.stats.rubin import imputations_needed
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from epimend.models.prediction import Prediction
     from epimend.models.proportionality import ProportionalHazards
 
 PILOT_M, MOST_AUTOMATIC_M = 20, 200
+MOST_AUTOMATIC_M_TO_COMPARE = 40
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,7 @@ class Plan:
     m: int | str
     seed: int
     workers: int | None
+    supplied: bool = False  # the imputations were made elsewhere, with options unknown here
 
     @property
     def is_two_stage(self) -> bool:
@@ -80,7 +85,9 @@ class Plan:
             if needed > PILOT_M:
                 imputations = imputer.draw(min(needed, MOST_AUTOMATIC_M), self.workers)
                 result = self.fit(imputations, result)
-        return Analysis(self, result, imputations)
+        own = model.specification
+        recipe = Recipe(own, options, own.weights, own.cluster)
+        return Analysis(self, result, replace(imputations, recipe=recipe))
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -129,8 +136,31 @@ class Analysis(Result):
         """Complete cases, imputed and corrected for error, side by side.
 
         Columns are (analysis, statistic). ``attrs["notes"]`` says why any analysis is empty.
+        With ``m="auto"``, the analysis that ignores the error takes at most 40 imputations.
         """
         return side_by_side(self.analyses(), exponentiate, level)
+
+    def plot(  # type: ignore[override]
+        self, kind: str = "coefficients", path: PathLike | None = None
+    ) -> "Figure":
+        """Draw "coefficients", "comparison", "missingness", "convergence", "imputed" (beside
+        observed values) or "overimputation"; also saved if ``path`` names an SVG, PNG or PDF."""
+        from epimend.report.plots import plot
+
+        return plot(self, kind, path)
+
+    def contrast(self, weights: Mapping[str, Any]) -> Fit:
+        """As :meth:`Fit.contrast`."""
+        return self._one_model("A contrast").contrast(weights)
+
+    def tests(self, *groups: str | Sequence[str]) -> Tabulated:
+        """A table with a joint test, as by :meth:`Fit.test`, of each term or list of terms."""
+        fit = self._one_model("A joint test")
+        rows = {", ".join(as_names(terms)): astuple(fit.test(terms)) for terms in groups}
+        table = pd.DataFrame(rows.values(), list(rows), ["f", "df1", "df2", "p_value"])
+        how = "the D1 test" if isinstance(fit, PooledFit) else "Wald's test"
+        about = Summary("Joint tests", methods=(f"Terms tested jointly by {how}.",))
+        return Tabulated(table.rename_axis("terms"), about)
 
     def curve(
         self,
@@ -151,7 +181,7 @@ class Analysis(Result):
     def predict(self, new: Any, times: Any = None) -> "Prediction":
         """As :meth:`Fit.predict`. After correction for error, ``new`` holds true values."""
         prediction = self._one_model("Prediction").predict(new, times)
-        if not (errors := self.plan.options.errors):
+        if not (errors := self.plan.options.errors or self._corrected):
             return prediction
         note = f"The new values of {', '.join(errors)} are taken as true, not as noisy readings."
         return replace(prediction, about=prediction.about.adding(notes=[note]))
@@ -185,6 +215,11 @@ class Analysis(Result):
         m
             Imputations at each point; by default, as many as this analysis has.
         """
+        if self.plan.supplied:
+            raise OptionError(
+                "A sensitivity analysis imputes anew, and ready imputations do not keep all their "
+                "options. Analyse the data instead."
+            )
         if m is None:
             m = (self.m or PILOT_M) if isinstance(self.plan.m, str) else self.plan.m
         _require_poolable(m)
@@ -199,14 +234,21 @@ class Analysis(Result):
             )
         return self.fit
 
+    @property
+    def _corrected(self) -> Sequence[str]:
+        return () if self.imputations is None else self.imputations.record.corrected
+
     def _alternatives(self) -> dict[str, Callable[[], Result]]:
         plan = self.plan
-        if (across_studies := consortium_alternatives(plan, lambda: self.fit)) is not None:
-            return across_studies
-        runs: dict[str, Callable[[], Result]] = {"complete cases": partial(plan.fit, None)}
-        if plan.options.errors:
-            runs["imputed"] = replace(plan, options=replace(plan.options, errors={}), m=self.m).run
-        return runs | {"corrected" if plan.options.errors else "imputed": lambda: self.fit}
+        runs = consortium_alternatives(plan, lambda: self.fit)
+        if runs is None:
+            runs = {"complete cases": partial(plan.fit, None)}
+            if plan.options.errors:
+                m = min(self.m, MOST_AUTOMATIC_M_TO_COMPARE) if plan.m == "auto" else self.m
+                runs["imputed"] = replace(plan, options=replace(plan.options, errors={}), m=m).run
+        else:
+            runs.popitem()  # this analysis, which is named below
+        return runs | {"corrected" if self._corrected else "imputed": lambda: self.fit}
 
 
 def analyze(
@@ -230,7 +272,8 @@ def analyze(
     """Estimate a model from data with missing values, measurement error or several studies.
 
     Takes the options of :func:`epimend.impute`, such as ``errors``, ``study``, ``auxiliary``,
-    ``method`` and ``across``, and those of :func:`epimend.fit`.
+    ``method`` and ``across``, and those of :func:`epimend.fit`. ``data`` may also be ready
+    :class:`epimend.Imputations`.
 
     With ``study``, the analysis has two stages unless the formula names the study. ``order``,
     ``meta_method`` and ``interval`` are then those of :func:`epimend.two_stage`.
@@ -240,19 +283,36 @@ def analyze(
     """
     if m != "auto":
         _require_poolable(m)
-    data, weights = with_weights(data, weights)
     specification = Specification(
         parse_formula(formula), family, weights, cluster, ties, penalty, reml
     )
-    model, settings = model_and_options(data, specification, Options.of(**options))
-    pooling = Pooling(order, meta_method, interval)
-    plan = Plan(model, settings, pooling, m, resolve_seed(seed), workers)
+    settings, pooling = Options.of(**options), Pooling(order, meta_method, interval)
+    if isinstance(data, Imputations):
+        _require_nothing_to_impute(data, settings, m, seed)
+        study = settings.study or data.record.study
+        model = Source.of(data, specification, settings.kinds, study, complete_cases=False).model
+        plan = Plan(model, Options(study=study), pooling, data.m, data.seed, workers, supplied=True)
+    else:
+        data, weights = with_weights(data, weights)
+        model, settings = model_and_options(data, replace(specification, weights=weights), settings)
+        plan = Plan(model, settings, pooling, m, resolve_seed(seed), workers)
     if pooling != Pooling() and not plan.is_two_stage:
         raise OptionError(
             "order=, meta_method= and interval= belong to a two-stage analysis, which needs "
             "study= and a formula that does not name the study."
         )
-    return plan.run()
+    return Analysis(plan, plan.fit(data), data) if plan.supplied else plan.run()
+
+
+def _require_nothing_to_impute(
+    data: Imputations, options: Options, m: int | str, seed: int | None
+) -> None:
+    unasked = Options(study=options.study, kinds=options.kinds)
+    if options != unasked or m not in ("auto", data.m) or seed not in (None, data.seed):
+        raise OptionError(
+            "These data are imputed already, so m, seed and the options of impute cannot apply. "
+            "Leave them out, or analyse the original data."
+        )
 
 
 def _require_poolable(m: Any) -> None:

@@ -1,14 +1,14 @@
 """Gathers the commands, and turns a user's mistake into one message and status 2."""
 
-import pkgutil
 import sys
-from importlib import import_module
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from epimend import EpimendError, __version__
-from epimend.cli import commands
+from epimend.cli.assembly import COMMANDS, assembled
+from epimend.cli.output import tell
 
 app = typer.Typer(
     help="Valid estimates from imperfect data: gaps, measurement error and several studies.",
@@ -17,8 +17,22 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for module in pkgutil.iter_modules(commands.__path__):
-    app.command(module.name)(import_module(f"{commands.__name__}.{module.name}").command)
+for name in COMMANDS:
+    app.command(name)(assembled(name))
+
+
+@app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+def run(
+    context: typer.Context,
+    plan: Annotated[Path, typer.Argument(metavar="PLAN", help="As --save-plan writes it.")],
+) -> None:
+    """Run a plan: a command and its options in a TOML file.
+
+    Options of that command may follow the plan, such as --scheduler or --format.
+    """
+    from epimend.cli.plan import run_plan
+
+    run_plan(plan, context.args)
 
 
 def _print_version(asked: bool) -> None:
@@ -40,5 +54,5 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         app(args=arguments, prog_name="epimend")
     except EpimendError as error:
-        typer.echo(f"Error: {error}", err=True)
+        tell(f"Error: {error}")
         sys.exit(2)

@@ -1,23 +1,31 @@
-"""Options that several commands share, and the text forms of their values."""
+"""The options that commands share. A dataclass is a group, whose every field is an option."""
 
-from collections.abc import Callable
-from enum import StrEnum
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from epimend.core.errors import OptionError
+from epimend.cli import values
+from epimend.core.errors import OptionError, listing, suggestion
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+SAVED_IMPUTATIONS = ".epimend"
+Texts = list[str] | None
 
 
-class Format(StrEnum):
-    text = "text"
-    csv = "csv"
-    json = "json"
+def option(description: str, metavar: str = "NAME", *names: str) -> Any:
+    return Option(*names, help=description, metavar=metavar)
 
 
-def _text(description: str, metavar: str = "NAME") -> Any:
-    return Option(help=description, metavar=metavar, show_default=False)
+def flag(names: str, description: str) -> Any:
+    return Option(names, help=description, show_default=False)
+
+
+def holds_imputations(file: Path) -> bool:
+    return file.suffix.lower() == SAVED_IMPUTATIONS
 
 
 File = Annotated[
@@ -26,151 +34,168 @@ File = Annotated[
 FormulaText = Annotated[
     str, Argument(metavar="FORMULA", help='Such as "Surv(time, died) ~ log(cd4) + age".')
 ]
-
-Missing = Annotated[
-    list[str] | None, _text("A code for a missing value, in all columns or one.", "[COLUMN=]CODE")
+Sheet = Annotated[str | None, option("The sheet of a workbook.")]
+Study = Annotated[str | None, option("The column that names each row's study.", "COLUMN")]
+Kind = Annotated[Texts, option("continuous, count, ordinal or nominal.", "COLUMN=KIND")]
+Limit = Annotated[Texts, option("Detection limits, as x=50 or x=:1e6", "COLUMN=LOW:HIGH")]
+Ties = Annotated[str, option("efron or breslow.")]
+Interval = Annotated[str, option("hk (Hartung-Knapp) or normal.")]
+Count = Annotated[int, option("How many imputations.", "N", "--m", "-m")]
+CountOrAuto = Annotated[str, option("How many imputations, or auto.", "N", "--m", "-m")]
+Compare = Annotated[bool, flag("--compare", "Also run the analyses that correct less.")]
+PerStudy = Annotated[bool, flag("--per-study", "Also show each study's estimates.")]
+Ratio = Annotated[str | None, option('Show ratios, named as in "Odds ratio".')]
+Runs = Annotated[int, option("How many data sets.", "N")]
+Checkpoint = Annotated[
+    Path | None, option("Save runs here as they end, and resume from it.", "FILE")
 ]
-Sheet = Annotated[str | None, _text("The sheet of a workbook.")]
-HeaderRow = Annotated[int | None, _text("The row of the column names, counted from 1.", "N")]
-Separator = Annotated[str | None, _text("The character between cells, or 'tab'.", "CHAR")]
-Decimal = Annotated[str | None, _text("The decimal mark: . or ,", "CHAR")]
-DayFirst = Annotated[
-    bool | None,
-    Option("--dayfirst/--monthfirst", help="How to read 01/02/2024.", show_default=False),
-]
-Encoding = Annotated[str | None, _text("The file's encoding, such as cp1251.")]
-
-Family = Annotated[str | None, _text("gaussian, binomial, poisson or cox; by default inferred.")]
-Weights = Annotated[str | None, _text("The column of sampling weights.", "COLUMN")]
-Cluster = Annotated[str | None, _text("The column that ties rows together.", "COLUMN")]
-Ties = Annotated[str, Option(help="efron or breslow.", metavar="NAME")]
-Penalty = Annotated[str | None, _text("firth, where a term separates the outcome.")]
-Study = Annotated[str | None, _text("The column that names each row's study.", "COLUMN")]
-Kind = Annotated[list[str] | None, _text("continuous, count, ordinal or nominal.", "COLUMN=KIND")]
-Interval = Annotated[str, Option(help="hk (Hartung-Knapp) or normal.", metavar="NAME")]
-
-Errors = Annotated[
-    list[str] | None,
-    _text(
-        "Measurement error: log(x)=0.3, x=SD_COLUMN, x=reliability:0.7, x=replicates:x2,x3, "
-        "x=gold:true_x, or x=sensitivity:0.9,specificity:95/100.",
-        "EXPRESSION=ERROR",
-    ),
-]
-Auxiliary = Annotated[list[str] | None, _text("A further column that helps to impute.", "COLUMN")]
-Method = Annotated[str, Option(help="auto, emb, chained or compatible.", metavar="NAME")]
-Across = Annotated[str, Option(help="auto, within, stratified, mlmi or two-stage.", metavar="NAME")]
-Cycles = Annotated[int | None, _text("A fixed length for the chains.", "N")]
-Scale = Annotated[list[str] | None, _text("Impute on a log, sqrt or logit scale.", "COLUMN=SCALE")]
-Bounds = Annotated[
-    list[str] | None, _text("Possible values, as x=0:100 or x=0:", "COLUMN=LOW:HIGH")
-]
-Limit = Annotated[list[str] | None, _text("Detection limits, as x=50 or x=:1e6", "COLUMN=LOW:HIGH")]
-Prior = Annotated[
-    list[str] | None, _text("A prior on one cell; rows count from 1.", "COLUMN=ROW:MEAN:SD")
-]
-Model = Annotated[
-    list[str] | None, _text("linear, pmm, logistic, multinomial, ordinal or count.", "COLUMN=MODEL")
-]
-Predictors = Annotated[list[str] | None, _text("What predicts a column.", "COLUMN=A,B")]
-Ridge = Annotated[float | None, _text("For emb: a ridge prior worth this many rows.", "ROWS")]
-SurvivalTime = Annotated[str | None, _text("For emb and chained: hazard or log.")]
-
-Seed = Annotated[int | None, _text("Makes the result repeatable.", "N")]
-Workers = Annotated[int | None, _text("Processes to use; by default as the job needs.", "N")]
-Scheduler = Annotated[str | None, _text("Send the work to a Dask cluster.", "ADDRESS")]
-Output = Annotated[Format, Option("--format", help="csv and json print only the table.")]
-Exponentiate = Annotated[
-    bool, Option("--exponentiate", help="Ratios in csv and json, instead of their logarithms.")
-]
+Seed = Annotated[int | None, option("Makes the result repeatable.", "N")]
 
 
-def read_data(file: Path, given: dict[str, Any]) -> Any:
-    """Read ``file`` with those of a command's arguments that are options of ``read``."""
-    from epimend.cli.output import tell
-    from epimend.data.read import read
+@dataclass(frozen=True)
+class Reading:
+    missing: Annotated[
+        Texts, option("A code for a missing value, in all columns or one.", "[COLUMN=]CODE")
+    ] = None
+    sheet: Sheet = None
+    header_row: Annotated[int | None, option("The row of the column names, from 1.", "N")] = None
+    separator: Annotated[str | None, option("The character between cells, or tab.", "CHAR")] = None
+    decimal: Annotated[str | None, option("The decimal mark: . or ,", "CHAR")] = None
+    dayfirst: Annotated[bool | None, flag("--dayfirst/--monthfirst", "How to read 01/02.")] = None
+    encoding: Annotated[str | None, option("The file's encoding, such as cp1251.")] = None
 
-    names = ("sheet", "header_row", "separator", "decimal", "dayfirst", "encoding")
-    options = {name: given.get(name) for name in names}
-    codes = given.get("missing") or []
-    missing: Any = [code for code in codes if "=" not in code]
-    if len(missing) < len(codes):
-        by_column = {name: list(missing) for name in read(file, missing, **options).columns}
-        for name, code in (code.rsplit("=", 1) for code in codes if "=" in code):
-            by_column.setdefault(name, []).append(code)
-        missing = by_column
-    frame = read(file, missing, **options)
-    for note in frame.attrs.pop("notes", ()):
-        tell(f"Note: {note}")
-    return frame
+    def read(self, file: Path) -> "pd.DataFrame":
+        return self.read_all((file, self.sheet))[0]
 
+    def read_any(self, file: Path) -> Any:
+        """A data frame, or saved imputations."""
+        from epimend.imputation.imputations import Imputations
 
-def imputation_options(given: dict[str, Any]) -> dict[str, Any]:
-    """A command's arguments as the keywords of ``impute``."""
-    same = ("study", "auxiliary", "method", "across", "cycles", "ridge", "survival_time")
-    priors = pairs("--prior", given["prior"], lambda text: [float(x) for x in text.split(":")])
-    if any(len(prior) != 3 for _, prior in priors):
-        raise OptionError("--prior takes COLUMN=ROW:MEAN:SD, as in cd4=12:250:40.")
-    return {name: given[name] for name in same} | {
-        "errors": by_name("--error", given["error"], _error),
-        "kinds": by_name("--kind", given["kind"]),
-        "scales": by_name("--scale", given["scale"]),
-        "bounds": by_name("--bounds", given["bounds"], _range),
-        "limits": by_name("--limit", given["limit"], _range),
-        "models": by_name("--model", given["model"]),
-        "predictors": by_name("--predictors", given["predictors"], lambda text: text.split(",")),
-        "priors": {(int(row) - 1, name): (mean, sd) for name, (row, mean, sd) in priors},
-    }
+        if holds_imputations(file) and self != Reading():
+            raise OptionError("Saved imputations take none of the options for reading a file.")
+        return Imputations.load(file) if holds_imputations(file) else self.read(file)
 
+    def read_all(self, *sources: tuple[Path, str | None]) -> list["pd.DataFrame"]:
+        """Files with their sheets. A column's missing code holds in those that have the column."""
+        from epimend.cli.output import tell
+        from epimend.data.read import read
 
-def pairs(
-    option: str, texts: list[str] | None, parse: Callable[[str], Any] = str
-) -> list[tuple[str, Any]]:
-    found = []
-    for text in texts or ():
-        name, _, value = (part.strip() for part in text.rpartition("="))
-        try:
-            if not (name and value):
-                raise ValueError
-            found.append((name, parse(value)))
-        except OptionError:
-            raise
-        except (ValueError, TypeError):
-            raise OptionError(f"Cannot read {option} {text!r}; --help shows its form.") from None
-    return found
+        general = [code for code in self.missing or () if "=" not in code]
+        own = [code.rsplit("=", 1) for code in self.missing or () if "=" in code]
+        frames = []
+        for file, sheet in sources:
+            options = asdict(replace(self, sheet=sheet, missing=general))
+            frame = read(file, **options)
+            if any(name in frame for name, _ in own):
+                options["missing"] = {x: general + [c for n, c in own if n == x] for x in frame}
+                frame = read(file, **options)
+            for note in frame.attrs.pop("notes", ()):
+                tell(f"Note: {note}")
+            frames.append(frame)
+        if unknown := [name for name, _ in own if not any(name in frame for frame in frames)]:
+            hint = suggestion(unknown[0], [name for frame in frames for name in frame])
+            raise OptionError(f"--missing names {listing(unknown)}, which is no column. {hint}")
+        return frames
 
 
-def by_name(
-    option: str, texts: list[str] | None, parse: Callable[[str], Any] = str
-) -> dict[str, Any]:
-    found = pairs(option, texts, parse)
-    if len(dict(found)) < len(found):
-        raise OptionError(f"{option} names the same column twice. Give it once.")
-    return dict(found)
+@dataclass(frozen=True)
+class Modelling:
+    family: Annotated[
+        str | None, option("gaussian, binomial, poisson, cox or weibull; by default inferred.")
+    ] = None
+    weights: Annotated[str | None, option("The column of sampling weights.", "COLUMN")] = None
+    cluster: Annotated[str | None, option("The column that ties rows together.", "COLUMN")] = None
 
 
-def accuracy(text: str) -> float | tuple[int, int]:
-    """A proportion, or counts written as 95/100."""
-    correct, slash, total = text.partition("/")
-    return (int(correct), int(total)) if slash else float(text)
+@dataclass(frozen=True)
+class Fitting:
+    ties: Ties = "efron"
+    penalty: Annotated[str | None, option("firth, where a term separates the outcome.")] = None
+    reml: Annotated[bool, Option("--reml/--ml", help="For linear mixed models.")] = True
+    order: Annotated[str, option("auto, rubin-first or meta-first.")] = "auto"
+    meta_method: Annotated[str, option("reml, ml, pm, dl or fixed.")] = "reml"
+    interval: Interval = "hk"
 
 
-def _range(text: str) -> tuple[float | None, float | None]:
-    low, _, high = text.partition(":")
-    return float(low) if low else None, float(high) if high else None
+@dataclass(frozen=True)
+class Imputing:
+    error: Annotated[
+        Texts,
+        option(
+            "Measurement error: log(x)=0.3, x=SD_COLUMN, x=reliability:0.7, x=replicates:x2,x3, "
+            "x=gold:true_x, or x=sensitivity:0.9,specificity:95/100.",
+            "EXPRESSION=ERROR",
+        ),
+    ] = None
+    study: Study = None
+    auxiliary: Annotated[Texts, option("A further column that helps to impute.", "COLUMN")] = None
+    method: Annotated[str, option("auto, emb, chained or compatible.")] = "auto"
+    across: Annotated[str, option("auto, within, stratified, mlmi or two-stage.")] = "auto"
+    cycles: Annotated[int | None, option("A fixed length for the chains.", "N")] = None
+    column: Annotated[Texts, option("A column to impute.", "COLUMN")] = None
+    ignore: Annotated[Texts, option("A column to pass through untouched.", "COLUMN")] = None
+    kind: Kind = None
+    scale: Annotated[Texts, option("Impute on a log, sqrt or logit scale.", "COLUMN=SCALE")] = None
+    bounds: Annotated[Texts, option("Possible values, as x=0:100 or x=0:", "COLUMN=LOW:HIGH")] = (
+        None
+    )
+    limit: Limit = None
+    prior: Annotated[
+        Texts, option("A prior on one cell; rows count from 1.", "COLUMN=ROW:MEAN:SD")
+    ] = None
+    model: Annotated[
+        Texts, option("linear, pmm, logistic, multinomial, ordinal or count.", "COLUMN=MODEL")
+    ] = None
+    predictors: Annotated[Texts, option("What predicts a column.", "COLUMN=A,B")] = None
+    ridge: Annotated[float | None, option("For emb: a prior worth this many rows.", "ROWS")] = None
+    survival_time: Annotated[str | None, option("For emb and chained: hazard or log.")] = None
+    time: Annotated[
+        str | None, option("With --cluster: what orders each person's rows.", "TERMS")
+    ] = None
+    last_contact: Annotated[
+        str | None, option("When the lost were last seen, to impute their outcomes.", "COLUMN")
+    ] = None
+    shift: Annotated[
+        Texts, option("Add this to imputed gaps: not missing at random.", "EXPRESSION=AMOUNT")
+    ] = None
+    mlmi_draw: Annotated[str | None, option("corrected or published.")] = None
+
+    def keywords(self) -> dict[str, Any]:
+        """As ``impute`` takes them, where what is repeated here has a plural name."""
+        given = asdict(self)
+        priors = values.pairs("--prior", given.pop("prior"), values.cell_prior)
+        keywords = {
+            "columns": given.pop("column"),
+            "priors": {(row, name): prior for name, (row, prior) in priors},
+        }
+        for name, parse in _BY_NAME.items():
+            keywords[name.removesuffix("s") + "s"] = values.by_name(
+                f"--{name}", given.pop(name), parse
+            )
+        return given | keywords
 
 
-def _error(text: str) -> Any:
-    from epimend.imputation.error_model import Error
+_BY_NAME: dict[str, Any] = {
+    "error": values.error_model,
+    "kind": str,
+    "scale": str,
+    "bounds": values.interval,
+    "limit": values.interval,
+    "model": str,
+    "predictors": lambda text: text.split(","),
+    "shift": float,
+}
 
-    form, colon, value = text.partition(":")
-    if not colon:
-        try:
-            return float(text)
-        except ValueError:
-            return text
-    if form in ("sensitivity", "specificity"):
-        parts = dict(part.strip().split(":") for part in text.split(","))
-        return Error(**{name: accuracy(part) for name, part in parts.items()})  # type: ignore[arg-type]
-    parsers: dict[str, Any] = {"reliability": float, "replicates": lambda x: x.split(",")}
-    return Error(**{form: parsers.get(form, str)(value)})
+
+@dataclass(frozen=True)
+class Running:
+    seed: Seed = None
+    workers: Annotated[int | None, option("Processes; by default as the job needs.", "N")] = None
+    scheduler: Annotated[str | None, option("Send the work to a Dask cluster.", "ADDRESS")] = None
+
+    def __post_init__(self) -> None:
+        if self.workers is not None and self.scheduler is not None:
+            raise OptionError("--workers keeps the work on this machine. Drop it or --scheduler.")
+
+    def keywords(self) -> dict[str, Any]:
+        return {"seed": self.seed, "workers": self.workers}

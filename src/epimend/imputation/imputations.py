@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 import pandas as pd
@@ -12,8 +12,13 @@ from epimend.core.errors import DataError, counted
 from epimend.core.files import PathLike
 from epimend.core.parallel import parallel_map
 from epimend.data.table import Table
+from epimend.imputation.options import Options
 from epimend.models.fit import PooledFit
+from epimend.models.model import Specification
 from epimend.models.pooling import pool
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True)
@@ -41,6 +46,16 @@ class Record:
     notes: Sequence[str] = ()
 
 
+@dataclass(frozen=True)
+class Recipe:
+    """What it takes to impute other rows in the same way. It may hold code, so is never saved."""
+
+    specification: Specification | None
+    options: Options
+    weights: str | None
+    cluster: str | None
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class Imputations(Sequence[pd.DataFrame]):
     """m completed versions of a table. ``[k]`` is one, in the user's own units, types and index."""
@@ -50,6 +65,7 @@ class Imputations(Sequence[pd.DataFrame]):
     cells: dict[str, Replaced]
     record: Record
     chains: dict[str, FloatArray] = field(default_factory=dict)  # by quantity: (chains, cycles)
+    recipe: Recipe | None = None
 
     def __len__(self) -> int:
         return self.m
@@ -162,6 +178,19 @@ class Imputations(Sequence[pd.DataFrame]):
         if all(isinstance(result, tuple) and len(result) == 2 for result in results):
             return pool(*map(list, zip(*results, strict=True)), df=df)
         return pool(results, df=df)
+
+    def plot(self, kind: str = "imputed", path: PathLike | None = None) -> "Figure":
+        """Draw "imputed" (beside observed values), "missingness", "convergence" or
+        "overimputation"; also saved if ``path`` names an SVG, PNG or PDF file."""
+        from epimend.report.plots import plot
+
+        return plot(self, kind, path)
+
+    def report(self, path: PathLike) -> None:
+        """Write one self-contained HTML file with the models, their checks and the Methods."""
+        from epimend.report.document import write_report
+
+        write_report(self, path)
 
     def save(self, path: PathLike) -> None:
         """Write everything to one file that :meth:`load` reads back."""

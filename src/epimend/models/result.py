@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,10 @@ from scipy import special
 
 from epimend.core.arrays import FloatArray
 from epimend.core.errors import EpimendError, OptionError
+from epimend.core.files import PathLike
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 ON_ESTIMATE_SCALE = ["estimate", "ci_low", "ci_high", "pi_low", "pi_high"]
 
@@ -50,6 +55,27 @@ class Result(ABC):
         table = self._table(level)
         return exponentiated(table) if exponentiate else table
 
+    def export(self, path: PathLike, exponentiate: bool = False, level: float = 0.95) -> None:
+        """Write :meth:`table` at full precision, as CSV or Excel by the file's name."""
+        from epimend.data.write import write
+
+        write(self.table(exponentiate, level), path, index=True)
+
+    def plot(self, path: PathLike | None = None) -> "Figure":
+        """The estimates and their intervals, also saved if ``path`` names an SVG, PNG or PDF."""
+        from epimend.report.estimates import coefficient_plot
+
+        return coefficient_plot(self, path)
+
+    def report(self, path: PathLike, *further: "Result | Mapping[str, Result]") -> None:
+        """Write one self-contained HTML file: the answer, its checks and a Methods paragraph.
+
+        ``further`` results, such as curves, get a section each; a dict gives their headings.
+        """
+        from epimend.report.document import write_report
+
+        write_report(self, path, further)
+
     def __repr__(self) -> str:
         from epimend.report.terminal import as_text
 
@@ -59,6 +85,20 @@ class Result(ABC):
         from epimend.report.notebook import as_html
 
         return as_html(self)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Tabulated(Result):
+    """A finished table without ratios or intervals, such as one of tests."""
+
+    content: pd.DataFrame
+    about: Summary
+
+    def _table(self, level: float) -> pd.DataFrame:
+        return self.content.copy()
+
+    def summary(self) -> Summary:
+        return self.about
 
 
 def wald_table(

@@ -56,14 +56,17 @@ def effect_axis(axes: Axes, ratio: str | None, null: float = 0.0) -> None:
         plain_logarithms(axes.yaxis)
 
 
-def plain_logarithms(axis: Axis) -> None:
-    """Label a logarithmic axis with ordinary numbers."""
+def plain_logarithms(axis: Axis, most: int | None = None) -> None:
+    """Label a logarithmic axis with ordinary numbers, at ``most`` so many."""
     low, high = axis.get_view_interval()
     decades = np.log10(high / low)
     multiples = (1,) if decades > 3 else (1, 2, 5) if decades > 1.2 else (1, 1.5, 2, 3, 5, 7)
     narrow = ticker.MaxNLocator(6, steps=[1, 2, 5, 10])
     axis.set_major_locator(narrow if decades < 0.6 else ticker.LogLocator(subs=multiples))
-    axis.set_major_formatter(ticker.StrMethodFormatter("{x:,g}"))
+    if most is not None:
+        inside = [tick for tick in axis.get_majorticklocs() if low <= tick <= high]
+        axis.set_major_locator(ticker.FixedLocator(inside[:: -(-len(inside) // most) or 1]))
+    axis.set_major_formatter(ticker.StrMethodFormatter("{x:,.8g}"))
     axis.set_minor_locator(ticker.NullLocator())
 
 

@@ -2,11 +2,12 @@
 
 import math
 import unicodedata
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from epimend.models.result import Result, exponentiated
+from epimend.models.result import Result, Tabulated, exponentiated
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,7 @@ class Cells:
 
     header: list[str]
     rows: list[list[str]]
+    words: frozenset[int] = frozenset({0})  # the columns to align left
 
 
 def number(value: object) -> str:
@@ -42,6 +44,8 @@ def row_name(label: object) -> str:
 
 def estimates(result: Result) -> Cells:
     """A result's main table, in ratios where it has them."""
+    if isinstance(result, Tabulated):
+        return plain(result.table())
     ratio = result.summary().ratio
     table = result.table(exponentiate=ratio is not None)
     if "estimate" in table:
@@ -76,8 +80,28 @@ def comparison(table: pd.DataFrame, ratio: str | None) -> Cells:
     return _cells(table, columns)
 
 
-def plain(table: pd.DataFrame) -> Cells:
-    return _cells(table, {printable(name): list(map(number, table[name])) for name in table})
+def plain(table: pd.DataFrame, headings: Mapping[str, str] | None = None) -> Cells:
+    """Any table; a column without one of ``headings`` stands under its own name."""
+    columns, words = {}, {0}
+    for place, (name, values) in enumerate(table.items(), start=1):
+        form = _FORMS.get(str(name), number) if values.dtype.kind == "f" else number
+        form = "{:,}".format if values.dtype.kind in "iu" else form
+        columns[printable((headings or {}).get(str(name), name))] = list(map(form, values))
+        words |= {place} if name in _WORDS else set()
+    return replace(_cells(table, columns), words=frozenset(words))
+
+
+def studies(table: pd.DataFrame, ratio: str | None) -> Cells:
+    """Each study's estimate and weight, from a table on the scale of the linear predictor."""
+    points, ranges = _with_intervals(exponentiated(table) if ratio else table)
+    columns = {ratio or "Estimate": points, "95% interval": ranges}
+    columns["Weight"] = [f"{share:.1%}" for share in table["weight"]]
+    if "n" in table:
+        columns["Rows"] = [f"{count:,}" for count in table["n"]]
+    if "note" in table and table["note"].any():
+        columns["Note"] = list(table["note"])
+        return replace(_cells(table, columns), words=frozenset({0, len(columns)}))
+    return _cells(table, columns)
 
 
 def _cells(table: pd.DataFrame, columns: dict[str, list[str]]) -> Cells:
@@ -107,3 +131,14 @@ def p_value(p: float) -> str:
 
 def _percent(share: float) -> str:
     return "" if math.isnan(share) else f"{share:.0%}"
+
+
+_FORMS: dict[str, Callable[[float], str]] = {
+    "p_value": p_value,
+    "share_missing": "{:.1%}".format,
+    "coverage": _percent,
+    "fmi": _percent,
+    # Three significant digits would hide whether R-hat is under 1.01.
+    "rhat": lambda value: "" if math.isnan(value) else f"{value:.3f}",
+}
+_WORDS = ("kind", "values", "gaps", "model", "predictors")

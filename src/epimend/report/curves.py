@@ -21,7 +21,7 @@ MOST_LINES, MOST_ROWS, MOST_PANELS = 12, 100, 36
 
 
 def curve_plot(curve: "Curve", path: PathLike | None = None) -> Figure:
-    """Ticks along the bottom mark each percentile of the observed values."""
+    """Ticks along the bottom mark the observed percentiles, or in a small study the deciles."""
     ratio, several = curve.about.ratio, "" not in curve.fits
     detailed = curve.detailed()
     table = detailed.table(exponentiate=ratio is not None)
@@ -31,7 +31,10 @@ def curve_plot(curve: "Curve", path: PathLike | None = None) -> Figure:
             own = table.loc[label] if several else table
             marker = "o" if detailed is curve else ""
             bands.band(axes, own.index, own, place, label[:1].upper() + label[1:], marker=marker)
-        ticks = np.percentile(curve.model.table[curve.column].observed, np.arange(1, 100))
+        observed = curve.model.table[curve.column].observed
+        # A tick stands for at least ten rows, and so for no one in particular.
+        step = 1 if len(observed) >= 1000 else 10 if len(observed) >= 100 else 100
+        ticks = np.percentile(observed, np.arange(step, 100, step))
         ticks = ticks[(ticks >= detailed.at.min()) & (ticks <= detailed.at.max())]
         along_bottom = axes.get_xaxis_transform()
         axes.vlines(ticks, 0, 0.025, color=style.GREY, linewidth=0.5, transform=along_bottom)

@@ -70,7 +70,7 @@ def forest_plot(
     rows = _rows(studies.index, each, weights, str(pooled.name), overall, prediction, ratio)
     with styled():
         figure, axes, heights = _page(rows, len(each), ratio or "Estimate", footnotes, title)
-        _scale(axes, _limits(each, overall, prediction), ratio)
+        effect_scale(axes, _limits(each, overall, prediction), ratio)
         _draw_studies(axes, heights[: len(each)], each, weights)
         _draw_pooled(axes, heights[len(each) :], overall, prediction)
     if path is not None:
@@ -190,28 +190,29 @@ def _limits(each: FloatArray, overall: FloatArray, prediction: FloatArray) -> tu
     return ends.min() - padding, ends.max() + padding
 
 
-def _scale(axes: Axes, limits: tuple[float, float], ratio: str | None) -> None:
+def effect_scale(axes: Axes, limits: tuple[float, float], ratio: str | None, bins: int = 5) -> None:
+    """A horizontal axis of estimates, labelled as ratios if they are logarithms of those."""
     axes.set_xlim(limits)
     axes.axvline(0, color=GREY, linewidth=0.8, zorder=1)
     if ratio:
-        ticks = _ratio_ticks(*np.clip(limits, -300, 300))
+        ticks = _ratio_ticks(max(limits[0], -300), min(limits[1], 300), bins)
         axes.set_xticks(np.log(ticks), [f"{tick:g}" for tick in ticks])
     else:
-        ticks = np.asarray(MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(*limits))
+        ticks = np.asarray(MaxNLocator(bins, steps=[1, 2, 5, 10]).tick_values(*limits))
         ticks = ticks[(ticks >= limits[0]) & (ticks <= limits[1])]
         axes.set_xticks(ticks, [f"{tick:g}".replace("-", "−") for tick in ticks])
 
 
-def _ratio_ticks(low: float, high: float) -> FloatArray:
+def _ratio_ticks(low: float, high: float, bins: int) -> FloatArray:
     """Round ratios whose logarithms lie between the limits."""
     decades = (high - low) / math.log(10)
     powers = np.arange(math.floor(low / math.log(10)), math.ceil(high / math.log(10)) + 1)
     if decades < 0.8:
-        ticks = np.asarray(MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(*np.exp([low, high])))
+        ticks = np.asarray(MaxNLocator(bins, steps=[1, 2, 5, 10]).tick_values(*np.exp([low, high])))
     elif decades < 2.4:
-        ticks = np.outer(10.0**powers, [1, 2, 5]).ravel()
+        ticks = np.outer(10.0**powers, [1, 2, 5] if decades < 0.5 * bins else [1, 3]).ravel()
     else:
-        ticks = 10.0 ** powers[powers % math.ceil(decades / 5) == 0]
+        ticks = 10.0 ** powers[powers % math.ceil(decades / bins) == 0]
     return ticks[(ticks >= math.exp(low)) & (ticks <= math.exp(high))]
 
 

@@ -20,6 +20,11 @@ _HEADINGS = {
 
 
 def performance_text(study: "SimulationStudy") -> str:
+    table = table_text(performance_cells(study))
+    return "\n\n".join([printable(study.title), table, paragraphs(performance_notes(study))])
+
+
+def performance_cells(study: "SimulationStudy") -> Cells:
     rows = []
     for (analysis, term), row in study.table().iterrows():
         measures = [_with_error(name, row.get(name), row.get(f"{name}_mcse")) for name in _HEADINGS]
@@ -27,11 +32,15 @@ def performance_text(study: "SimulationStudy") -> str:
         rows.append(
             [printable(analysis), printable(term), truth, *measures, f"{row['failed']:.0f}"]
         )
-    cells = Cells(["Analysis", "Term", "Truth", *_HEADINGS.values(), "Failed"], rows)
+    header = ["Analysis", "Term", "Truth", *_HEADINGS.values(), "Failed"]
+    return Cells(header, rows, frozenset({0, 1}))
+
+
+def performance_notes(study: "SimulationStudy") -> list[str]:
     lines = ["Monte Carlo standard errors are in brackets."]
     for analysis, errors in study.failures.groupby("analysis", sort=False)["error"]:
         lines.append(f"{analysis} failed in {counted(len(errors), 'run')}. First: {errors.iloc[0]}")
-    return "\n\n".join([printable(study.title), table_text(cells), paragraphs(lines)])
+    return lines
 
 
 def _with_error(name: str, value: float | None, error: float) -> str:

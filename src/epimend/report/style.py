@@ -1,6 +1,7 @@
 """The one look that all plots share, and saving them."""
 
 import io
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -73,7 +74,9 @@ def styled() -> Iterator[None]:
 def rendered(figure: Figure, kind: str, dpi: float = _DOTS_PER_INCH) -> bytes:
     output = io.BytesIO()
     dpi = min(dpi, _MOST_PIXELS / max(figure.get_size_inches()))
-    with styled():
+    with styled(), warnings.catch_warnings():
+        if kind == "svg":  # whose text is drawn with the reader's fonts
+            warnings.filterwarnings("ignore", "Glyph .* missing")
         figure.savefig(output, format=kind, dpi=dpi, metadata=_METADATA[kind])
     return output.getvalue()
 

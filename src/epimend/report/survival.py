@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+import numpy as np
 from matplotlib.figure import Figure
 
 from epimend.core.files import PathLike
@@ -15,7 +16,10 @@ ROW_HEIGHT = 0.2  # inches
 MOST_COUNTS = 11  # in a row
 
 
-def survival_plot(result: "KaplanMeier", path: PathLike | None = None) -> Figure:
+def survival_plot(
+    result: "KaplanMeier", path: PathLike | None = None, intervals: int | None = None
+) -> Figure:
+    """With ``intervals``, curves step at that many even times rather than at each one's event."""
     steps, counts, groups = result.steps(), result.table()["at_risk"], list(result.curves)
     times = result.times[:: -(-len(result.times) // MOST_COUNTS)]
     below = ROW_HEIGHT * (len(groups) + 0.5)
@@ -25,6 +29,9 @@ def survival_plot(result: "KaplanMeier", path: PathLike | None = None) -> Figure
         for place, group in enumerate(groups):
             if group in steps.index:
                 own = steps.loc[group]
+                if intervals is not None:
+                    grid = np.linspace(own.index[0], own.index[-1], intervals + 1)
+                    own = own.reindex(np.unique(grid), method="ffill")
                 bands.band(axes, own.index, own, place, printable(group), drawstyle="steps-post")
             for time in times:
                 count = f"{counts[group, time]:,.0f}"

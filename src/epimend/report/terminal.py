@@ -12,17 +12,23 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from epimend.models.result import Result
+from epimend.models.result import Result, Summary
 from epimend.report import cells
 
 
-def as_text(result: Result) -> str:
+def as_text(result: Result, after: Result | None = None, title: str | None = None) -> str:
+    """What was said of a result that this one comes ``after`` is not repeated."""
     summary = result.summary()
-    parts = [cells.printable(summary.title), table_text(cells.estimates(result))]
+    parts = [cells.printable(title or summary.title), table_text(cells.estimates(result))]
     for caption, table in summary.tables.items():
         parts += [cells.printable(caption), table_text(cells.plain(table))]
-    lines = [*summary.methods, *(f"Note: {note}" for note in summary.notes)]
+    said = [] if after is None else _lines(after.summary())
+    lines = [line for line in _lines(summary) if line not in said]
     return "\n\n".join([*parts, paragraphs(lines)]).rstrip()
+
+
+def _lines(summary: Summary) -> list[str]:
+    return [*summary.methods, *(f"Note: {note}" for note in summary.notes)]
 
 
 def paragraphs(lines: Iterable[str]) -> str:
@@ -35,7 +41,7 @@ def table_text(content: cells.Cells) -> str:
     """Never narrowed to the terminal: a cut number would be a wrong one."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for position, heading in enumerate(content.header):
-        table.add_column(Text(heading), justify="right" if position else "left")
+        table.add_column(Text(heading), justify="left" if position in content.words else "right")
     for row in content.rows:
         table.add_row(*map(Text, row))
     output = io.StringIO()

@@ -1,69 +1,75 @@
-from typing import Annotated
-
-from typer import Option
+from dataclasses import asdict
+from typing import Any
 
 from epimend.cli import options as o
-from epimend.cli.output import show, show_comparison, showing_progress
-from epimend.core.cluster import connected
+from epimend.cli.findings import IMPUTATION_PLOTS, Findings, Offers
+from epimend.cli.further import Further
+from epimend.cli.values import count_or_word
+from epimend.core.errors import OptionError
+
+_FURTHER = ("compare", "contrast", "curve", "kaplan-meier", "predict", "proportional-hazards")
+OFFERS = Offers(
+    tables=("estimates", "per-study", "test", *_FURTHER, "vary"),
+    plots=("coefficients", "forest", *IMPUTATION_PLOTS, *_FURTHER, "vary"),
+    report=True,
+    estimates=True,
+)
 
 
 def command(
+    *,
     file: o.File,
     formula: o.FormulaText,
-    error: o.Errors = None,
-    study: o.Study = None,
-    auxiliary: o.Auxiliary = None,
-    family: o.Family = None,
-    weights: o.Weights = None,
-    cluster: o.Cluster = None,
-    ties: o.Ties = "efron",
-    penalty: o.Penalty = None,
-    reml: Annotated[bool, Option("--reml/--ml", help="For linear mixed models.")] = True,
-    method: o.Method = "auto",
-    across: o.Across = "auto",
-    order: Annotated[str, Option(help="auto, rubin-first or meta-first.", metavar="NAME")] = "auto",
-    meta_method: Annotated[str, Option(help="reml, ml, pm, dl or fixed.", metavar="NAME")] = "reml",
-    interval: o.Interval = "hk",
-    m: Annotated[str, Option("--m", "-m", help="Imputations, or auto.", metavar="N")] = "auto",
-    cycles: o.Cycles = None,
-    kind: o.Kind = None,
-    scale: o.Scale = None,
-    bounds: o.Bounds = None,
-    limit: o.Limit = None,
-    prior: o.Prior = None,
-    model: o.Model = None,
-    predictors: o.Predictors = None,
-    ridge: o.Ridge = None,
-    survival_time: o.SurvivalTime = None,
-    seed: o.Seed = None,
-    workers: o.Workers = None,
-    scheduler: o.Scheduler = None,
-    compare: Annotated[
-        bool, Option("--compare", help="Also run the analyses that correct less.")
-    ] = False,
-    output: o.Output = o.Format.text,
-    exponentiate: o.Exponentiate = False,
-    missing: o.Missing = None,
-    sheet: o.Sheet = None,
-    header_row: o.HeaderRow = None,
-    separator: o.Separator = None,
-    decimal: o.Decimal = None,
-    dayfirst: o.DayFirst = None,
-    encoding: o.Encoding = None,
-) -> None:
-    """Estimate a model from data with gaps, measurement error or several studies."""
-    given = locals()
+    m: o.CountOrAuto = "auto",
+    modelling: o.Modelling,
+    imputing: o.Imputing,
+    fitting: o.Fitting,
+    further: Further,
+    running: o.Running,
+    reading: o.Reading,
+) -> Findings:
+    """Estimate a model despite gaps and errors.
+
+    FILE may also hold imputations that 'epimend impute' saved as .epimend.
+    """
     from epimend.analysis.analyze import analyze
 
-    same = ("family", "weights", "cluster", "ties", "penalty", "reml", "order", "meta_method")
-    options = {name: given[name] for name in (*same, "interval", "seed", "workers")}
-    options |= o.imputation_options(given)
-    with connected(scheduler), showing_progress():
-        data = o.read_data(file, given)
-        result = analyze(data, formula, m=int(m) if m.isdecimal() else m, **options)
-        as_text = output is o.Format.text
-        comparison = result.compare(exponentiate and not as_text) if compare else None
-    if as_text or comparison is None:
-        show(result, output, exponentiate)
-    if comparison is not None:
-        show_comparison(comparison, result.summary().ratio, output)
+    options = asdict(modelling) | asdict(fitting) | imputing.keywords() | running.keywords()
+    requests = further.requests(reading)
+    data = reading.read_any(file)
+    analysis = analyze(data, formula, m=count_or_word(m), **options)
+    findings = Findings.of(analysis, analysis.seed)
+    findings.add_plots(analysis, ("coefficients", *IMPUTATION_PLOTS))
+    findings.plots["forest"] = lambda: [analysis.forest(x) for x in _by_study(analysis, further)]
+    if further.compare:
+        findings.add_comparison(analysis)
+    if further.per_study:
+        _add_studies(findings, analysis, _by_study(analysis, further))
+    for kind, title, work in requests:
+        findings.add(kind, work(analysis), title)
+    return findings
+
+
+def _by_study(analysis: Any, further: Further) -> list[str]:
+    from epimend.report.estimates import effects_of
+
+    if not analysis.plan.is_two_stage:
+        raise OptionError(
+            "Per-study estimates and forest plots come from a two-stage analysis, which needs "
+            "--study and a formula that does not name the study."
+        )
+    return further.term or effects_of(analysis)
+
+
+def _add_studies(findings: Findings, analysis: Any, terms: list[str]) -> None:
+    import pandas as pd
+
+    from epimend.models.result import exponentiated
+    from epimend.report import cells
+
+    def table(exponentiate: bool = False, level: float = 0.95) -> pd.DataFrame:
+        found = pd.concat({term: analysis.studies(term, level) for term in terms}, names=["term"])
+        return exponentiated(found) if exponentiate else found
+
+    shown = cells.studies(table(), analysis.summary().ratio)
+    findings.add_table("per-study", "Each study", shown, table)

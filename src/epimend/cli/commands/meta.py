@@ -1,17 +1,19 @@
-"""epimend meta"""
-
-from pathlib import Path
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
-
-from epimend.cli import options
-from epimend.cli.output import require_other_file, show, show_table
+from epimend.cli import options as o
+from epimend.cli.findings import Findings, Offers, Part
 from epimend.core.errors import OptionError, listing
 
 if TYPE_CHECKING:
     import pandas as pd
 
+OFFERS = Offers(
+    tables=("estimates", "per-study", "leave-one-out"),
+    plots=("forest",),
+    report=True,
+    estimates=True,
+)
 USUAL_NAMES = {
     "estimate": ("estimate", "yi"),
     "variance": ("variance", "vi"),
@@ -20,55 +22,42 @@ USUAL_NAMES = {
 }
 
 
-def _option(description: str, metavar: str = "COLUMN") -> Any:
-    return typer.Option(help=description, metavar=metavar, show_default=False)
-
-
-Columns = list[str] | None
-
-
 def command(
-    file: options.File,
+    *,
+    file: o.File,
     estimate: Annotated[
-        Columns, _option("The estimates, with ratios as logarithms; y1,y2 for several outcomes.")
+        o.Texts,
+        o.option("The estimates, with ratios as logarithms; y1,y2 for several outcomes.", "COLUMN"),
     ] = None,
     variance: Annotated[
-        Columns, _option("Their variances, or each covariance matrix's upper rows: v11,v12,v22.")
+        o.Texts,
+        o.option("Their variances, or each covariance matrix's upper rows: v11,v12,v22.", "COLUMN"),
     ] = None,
-    se: Annotated[Columns, _option("Their standard errors, instead of variances.")] = None,
-    study: options.Study = None,
-    method: Annotated[
-        str, typer.Option(help="reml, ml, pm, dl or fixed.", metavar="NAME")
-    ] = "reml",
-    interval: options.Interval = "hk",
-    moderators: Annotated[str | None, _option('Such as "latitude + design".', "TERMS")] = None,
+    se: Annotated[
+        o.Texts, o.option("Their standard errors, instead of variances.", "COLUMN")
+    ] = None,
+    study: o.Study = None,
+    method: Annotated[str, o.option("reml, ml, pm, dl or fixed.")] = "reml",
+    interval: o.Interval = "hk",
+    moderators: Annotated[str | None, o.option('Such as "latitude + design".', "TERMS")] = None,
     correlation: Annotated[
-        float | None, _option("The within-study correlation to assume between outcomes.", "R")
+        float | None, o.option("The within-study correlation to assume between outcomes.", "R")
     ] = None,
     between: Annotated[
-        str,
-        typer.Option(help="unstructured, or diagonal for uncorrelated outcomes.", metavar="NAME"),
+        str, o.option("unstructured, or diagonal for uncorrelated outcomes.")
     ] = "unstructured",
-    ratio: Annotated[str | None, _option('Show ratios, named as in "Odds ratio".', "NAME")] = None,
+    ratio: o.Ratio = None,
+    per_study: o.PerStudy = False,
     leave_one_out: Annotated[
-        bool, typer.Option("--leave-one-out", help="Print the result without each study in turn.")
+        bool, o.flag("--leave-one-out", "Print the result without each study in turn.")
     ] = False,
-    forest: Annotated[Path | None, _option("Draw a forest plot: SVG, PNG or PDF.", "FILE")] = None,
-    output: options.Output = options.Format.text,
-    exponentiate: options.Exponentiate = False,
-    missing: options.Missing = None,
-    sheet: options.Sheet = None,
-    header_row: options.HeaderRow = None,
-    separator: options.Separator = None,
-    decimal: options.Decimal = None,
-    encoding: options.Encoding = None,
-) -> None:
-    """Meta-analyse a file with one row for each study."""
-    require_other_file(forest, file)
-    data = options.read_data(file, locals())
+    reading: o.Reading,
+) -> Findings:
+    """Meta-analyse a file with a row for each study."""
     from epimend.analysis.meta import meta
-    from epimend.analysis.meta_results import MetaAnalysis
+    from epimend.report import cells
 
+    data = reading.read(file)
     estimates = _named(estimate, data) or _usual("estimate", data)
     variances, errors = _named(variance, data), _named(se, data)
     if not (variances or errors):
@@ -92,44 +81,41 @@ def command(
         between=between,
         ratio=ratio,
     )
-    if leave_one_out and not isinstance(result, MetaAnalysis):
-        raise OptionError("--leave-one-out needs a single outcome and no moderators.")
-    if forest:
-        _draw(result, forest)
+    findings = Findings.of(result)
+    findings.plots["forest"] = lambda: _forests(result)
     if leave_one_out:
-        _show_omissions(result, output, exponentiate)
-    else:
-        show(result, output, exponentiate)
+        _add_omissions(findings, result)
+    if per_study:
+        shown = cells.studies(result.studies(), ratio)
+        findings.add_table("per-study", "Each study", shown, result.studies)
+    return findings
 
 
-def _named(given: Columns, data: "pd.DataFrame") -> Columns:
+def _named(given: o.Texts, data: "pd.DataFrame") -> o.Texts:
     """Commas separate names, unless a column has that very name."""
     parts = ([text] if text in data else map(str.strip, text.split(",")) for text in given or ())
     return [name for names in parts for name in names] or None
 
 
-def _usual(role: str, data: "pd.DataFrame") -> Columns:
+def _usual(role: str, data: "pd.DataFrame") -> o.Texts:
     return [name for name in data.columns if name.lower() in USUAL_NAMES[role]][:1] or None
 
 
-def _draw(result: Any, path: Path) -> None:
+def _forests(result: Any) -> list[Any]:
     if not hasattr(result, "forest"):
         raise OptionError("A meta-regression has no forest plot. Drop --forest or --moderators.")
     outcomes = result.given.outcomes
-    if len(outcomes) == 1:
-        result.forest(path)
-        return
-    for number, outcome in enumerate(outcomes, start=1):
-        result.forest(outcome, path.parent / f"{path.stem}-{number}{path.suffix}")
+    return [result.forest()] if len(outcomes) == 1 else list(map(result.forest, outcomes))
 
 
-def _show_omissions(result: Any, output: options.Format, exponentiate: bool) -> None:
+def _add_omissions(findings: Findings, result: Any) -> None:
+    """They are printed in place of the overall result."""
     from epimend.report import cells, terminal
 
-    if output is not options.Format.text:
-        show_table(result.leave_one_out(exponentiate), output)
-        return
+    if not hasattr(result, "leave_one_out"):
+        raise OptionError("--leave-one-out needs a single outcome and no moderators.")
     table = result.leave_one_out(exponentiate=result.ratio is not None)
     table = table[["estimate", "ci_low", "ci_high", "p_value", "tau2", "i2"]]
-    table = table.rename(columns={"estimate": result.ratio or "estimate"})
-    typer.echo(terminal.table_text(cells.plain(table)))
+    text = terminal.table_text(cells.plain(table, {"estimate": result.ratio or "estimate"}))
+    omissions = Part("leave-one-out", text, result.leave_one_out)
+    findings.parts, findings.main = [replace(findings.parts[0], text=""), omissions], omissions.kind

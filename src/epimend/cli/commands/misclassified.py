@@ -1,128 +1,103 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option, echo
+from typer import Argument
 
 from epimend.cli import options as o
-from epimend.cli.output import require_other_file, show, show_comparison, showing_progress, tell
+from epimend.cli.findings import Findings, Offers
+from epimend.cli.values import accuracy, by_name
 from epimend.core.errors import OptionError
 
+OFFERS = Offers(
+    tables=("estimates", "compare", "diagnostics", "prior-sensitivity"),
+    plots=("traces", "compare"),
+    report=True,
+    estimates=True,
+)
 Measure = Annotated[
     str | None,
-    Option(
-        help='A formula such as "~ molar", a number, or published counts such as 45/50.',
-        metavar="MODEL",
-        show_default=False,
-    ),
+    o.option('A formula such as "~ molar", a number, or published counts such as 45/50.', "MODEL"),
 ]
 
 
 def command(
+    *,
     file: o.File,
     formula: Annotated[
         str, Argument(metavar="FORMULA", help='Such as "caries ~ age + (1 | child/tooth)".')
     ],
     validation: Annotated[
-        Path | None,
-        Option(help="A separate study with recorded and true outcomes.", metavar="FILE"),
+        Path | None, o.option("A separate study with recorded and true outcomes.", "FILE")
     ] = None,
     truth: Annotated[
-        str | None,
-        Option(
-            help="The column of true outcomes; in FILE if there is no --validation.",
-            metavar="COLUMN",
-        ),
+        str | None, o.option("True outcomes; in FILE if there is no --validation.", "COLUMN")
     ] = None,
     sensitivity: Measure = None,
     specificity: Measure = None,
     prior: Annotated[
-        list[str] | None,
-        Option(
-            help="intercept, slope, accuracy_intercept, accuracy_slope or sd.", metavar="NAME=SCALE"
-        ),
+        o.Texts,
+        o.option("intercept, slope, accuracy_intercept, accuracy_slope or sd.", "NAME=SCALE"),
     ] = None,
     kind: o.Kind = None,
     complete_cases: Annotated[
-        bool, Option("--complete-cases", help="Leave out rows with missing values.")
+        bool, o.flag("--complete-cases", "Leave out rows with missing values.")
     ] = False,
     imputations: Annotated[
-        bool, Option("--imputations", help="FILE holds saved imputations; mix their posteriors.")
+        bool, o.flag("--imputations", "FILE holds saved imputations, though not named .epimend.")
     ] = False,
-    chains: Annotated[int, Option(help="Markov chains.", metavar="N")] = 4,
-    draws: Annotated[
-        int | None, Option(help="Per chain; by default, until convergence.", metavar="N")
-    ] = None,
-    max_draws: Annotated[int, Option(help="Per chain, before giving up.", metavar="N")] = 16_000,
-    seed: o.Seed = None,
-    workers: o.Workers = None,
-    compare: Annotated[
-        bool, Option("--compare", help="Also run the analyses that correct less.")
-    ] = False,
+    chains: Annotated[int, o.option("Markov chains.", "N")] = 4,
+    draws: Annotated[int | None, o.option("Per chain; by default, until convergence.", "N")] = None,
+    max_draws: Annotated[int, o.option("Per chain, before giving up.", "N")] = 16_000,
+    compare: o.Compare = False,
     diagnostics: Annotated[
-        bool, Option("--diagnostics", help="Also show R-hat and effective sizes.")
+        bool, o.flag("--diagnostics", "Also show R-hat and effective sizes.")
     ] = False,
     prior_sensitivity: Annotated[
-        bool, Option("--prior-sensitivity", help="Also refit with narrower and wider priors.")
+        bool, o.flag("--prior-sensitivity", "Also refit with narrower and wider priors.")
     ] = False,
-    plot: Annotated[
-        Path | None, Option(help="Save trace plots as SVG, PNG or PDF.", metavar="FILE")
-    ] = None,
-    output: o.Output = o.Format.text,
-    exponentiate: o.Exponentiate = False,
-    missing: o.Missing = None,
-    sheet: o.Sheet = None,
+    running: o.Running,
     validation_sheet: o.Sheet = None,
-    header_row: o.HeaderRow = None,
-    separator: o.Separator = None,
-    decimal: o.Decimal = None,
-    dayfirst: o.DayFirst = None,
-    encoding: o.Encoding = None,
-) -> None:
-    """Correct a misread binary outcome, using validation data."""
-    given = locals()
+    reading: o.Reading,
+) -> Findings:
+    """Correct a misread binary outcome."""
     from epimend.analysis.misclassified import misclassified
     from epimend.imputation.imputations import Imputations
+    from epimend.models.result import Summary, Tabulated
+    from epimend.report import cells
 
-    require_other_file(plot, file, validation)
-    same = ("truth", "complete_cases", "chains", "draws", "max_draws", "seed", "workers")
-    options = {name: given[name] for name in same}
-    options |= {name: _measure(name, given[name]) for name in ("sensitivity", "specificity")}
-    options |= {"priors": o.by_name("--prior", prior, float), "kinds": o.by_name("--kind", kind)}
-    as_text = output is o.Format.text
-    with showing_progress():
-        data = Imputations.load(file) if imputations else o.read_data(file, given)
-        if validation is not None:
-            options["validation"] = o.read_data(validation, given | {"sheet": validation_sheet})
-        result = misclassified(data, formula, **options)
-        comparison = result.compare(exponentiate and not as_text) if compare else None
-        tables = {"Diagnostics": result.diagnostics()} if diagnostics else {}
-        if prior_sensitivity:
-            tables["Prior sensitivity, in posterior SDs"] = result.prior_sensitivity()
-    if as_text or comparison is None:
-        show(result, output, exponentiate)
-    if comparison is not None:
-        show_comparison(comparison, result.summary().ratio, output)
-    for caption, table in tables.items():
-        _show_beside(caption, table, echo if as_text else tell)
-    if plot is not None:
-        result.plot(plot)
+    saved = imputations or o.holds_imputations(file)
+    sources = [(file, reading.sheet)] * (not saved)
+    sources += [] if validation is None else [(validation, validation_sheet)]
+    tables = [*([Imputations.load(file)] if saved else []), *reading.read_all(*sources), None]
+    result = misclassified(
+        tables[0], formula, validation=tables[1], truth=truth,
+        sensitivity=_measure("sensitivity", sensitivity),
+        specificity=_measure("specificity", specificity),
+        priors=by_name("--prior", prior, float), kinds=by_name("--kind", kind),
+        complete_cases=complete_cases, chains=chains, draws=draws, max_draws=max_draws,
+        **running.keywords(),
+    )  # fmt: skip
+    findings = Findings.of(result, result.seed)
+    findings.plots["traces"] = lambda: [result.plot()]
+    if compare:
+        findings.add_comparison(result)
+    if diagnostics:
+        table = result.diagnostics().drop(columns=["ci_low", "ci_high"])
+        findings.add_table("diagnostics", "Diagnostics", cells.plain(table), lambda *_: table)
+    if prior_sensitivity:
+        how = "The model was refitted with the coefficients' prior SDs halved and quadrupled."
+        about = Summary("Prior sensitivity, in posterior SDs", methods=(how,))
+        findings.add("prior-sensitivity", Tabulated(result.prior_sensitivity(), about))
+    return findings
 
 
 def _measure(name: str, text: str | None) -> Any:
     if text is None or "~" in text:
         return text
     try:
-        return o.accuracy(text)
+        return accuracy(text)
     except ValueError:
         raise OptionError(
             f'Cannot read --{name} {text!r}. Give a formula such as "~ molar", a number such as '
             "0.9, or counts such as 45/50."
         ) from None
-
-
-def _show_beside(caption: str, table: Any, write: Any) -> None:
-    from epimend.report import cells, terminal
-
-    # Three significant digits would hide whether R-hat is under 1.01.
-    table = table.assign(rhat=table["rhat"].map("{:.3f}".format)) if "rhat" in table else table
-    write(f"\n{caption}\n\n{terminal.table_text(cells.plain(table))}")

@@ -1,0 +1,87 @@
+"""The text forms of options' values."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+from epimend.core.errors import OptionError
+
+T = TypeVar("T")
+
+
+def parsed(option: str, text: str, parse: Callable[[str], T]) -> T:
+    try:
+        return parse(text)
+    except OptionError:
+        raise
+    except (ValueError, TypeError):
+        raise OptionError(f"Cannot read {option} {text!r}; --help shows its form.") from None
+
+
+def pairs(
+    option: str, texts: Iterable[str] | None, parse: Callable[[str], Any] = str
+) -> list[tuple[str, Any]]:
+    def pair(text: str) -> tuple[str, Any]:
+        name, _, value = (part.strip() for part in text.rpartition("="))
+        if not (name and value):
+            raise ValueError
+        return name, parse(value)
+
+    return [parsed(option, text, pair) for text in texts or ()]
+
+
+def by_name(
+    option: str, texts: Iterable[str] | None, parse: Callable[[str], Any] = str
+) -> dict[str, Any]:
+    found = pairs(option, texts, parse)
+    if len(dict(found)) < len(found):
+        raise OptionError(f"{option} names the same column twice. Give it once.")
+    return dict(found)
+
+
+def parts(text: str) -> list[str]:
+    """Semicolons separate these, since terms may hold commas."""
+    return [part.strip() for part in text.split(";")]
+
+
+def numbers(text: str) -> list[float]:
+    return [float(part) for part in text.split(",")]
+
+
+def number_or_word(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
+def count_or_word(text: str) -> int | str:
+    return parsed("--m", text, int) if text.isdecimal() else text
+
+
+def accuracy(text: str) -> float | tuple[int, int]:
+    """A proportion, or counts written as 95/100."""
+    correct, slash, total = text.partition("/")
+    return (int(correct), int(total)) if slash else float(text)
+
+
+def interval(text: str) -> tuple[float | None, float | None]:
+    low, _, high = text.partition(":")
+    return float(low) if low else None, float(high) if high else None
+
+
+def cell_prior(text: str) -> tuple[int, tuple[float, float]]:
+    row, mean, sd = text.split(":")
+    return int(row) - 1, (float(mean), float(sd))
+
+
+def error_model(text: str) -> Any:
+    from epimend.imputation.error_model import Error
+
+    form, colon, value = text.partition(":")
+    if not colon:
+        return number_or_word(text)
+    if form in ("sensitivity", "specificity"):
+        stated = dict(part.strip().split(":") for part in text.split(","))
+        return Error(**{name: accuracy(part) for name, part in stated.items()})  # type: ignore[arg-type]
+    parsers: dict[str, Any] = {"reliability": float, "replicates": lambda x: x.split(",")}
+    return Error(**{form: parsers.get(form, str)(value)})

@@ -1,0 +1,97 @@
+"""The data behind a result, as far as the result keeps them and a report may show them."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from epimend.analysis.analyze import Analysis
+from epimend.analysis.source import _STUDY
+from epimend.data.formula import parse_formula
+from epimend.data.missingness import gaps_of
+from epimend.data.table import Groups, Table
+from epimend.imputation.imputations import Imputations
+from epimend.models.model import Model
+
+# Messages name rows by their labels, and report losses by group; a group may be a person.
+_ROW_LABELS = re.compile(r"(\bin [\d,]+ rows?) \(.*\)", re.DOTALL)
+_LOSSES_BY_GROUP = re.compile(r"(?<=\)\.) By (.+?): .* of [\d,]+\.", re.DOTALL)
+_SILENT_GROUPS = re.compile(r"(?<=The outcome never varies in ).*(?=, so those rows)", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Basis:
+    model: Model | None = None
+    imputations: Imputations | None = None
+    study: str | None = None
+    seed: int | None = None
+    whole: bool = True  # the table still has the rows that were left out
+
+    @classmethod
+    def of(cls, subject: Any) -> "Basis":
+        if isinstance(subject, Imputations):
+            return cls(None, subject, subject.record.study, subject.seed)
+        if isinstance(subject, Analysis):
+            seed = subject.seed if subject.imputations else None
+            return cls(subject.plan.model, subject.imputations, subject.plan.options.study, seed)
+        holder = getattr(getattr(subject, "_problem", None), "source", subject)  # misclassified
+        notes = subject.summary().notes if hasattr(subject, "summary") else ()
+        return cls(
+            getattr(holder, "model", None),
+            getattr(holder, "imputations", None),
+            getattr(subject, "study", None),
+            getattr(subject, "seed", None),
+            not any(note.startswith("Complete cases only") for note in notes),
+        )
+
+    @property
+    def table(self) -> Table | None:
+        if self.model is not None:
+            return self.model.table
+        return None if self.imputations is None else self.imputations.table
+
+    @property
+    def names(self) -> list[str]:
+        """The variables of the analysis, or else of the imputation."""
+        record = None if self.imputations is None else self.imputations.record
+        names = self.model.formula.measured if self.model else record.variables if record else ()
+        return [name for name in names if name != self.study]
+
+    @cached_property
+    def gaps(self) -> pd.DataFrame:
+        return pd.DataFrame() if self.table is None else gaps_of(self.table, self.names)
+
+    @cached_property
+    def studies(self) -> Groups | None:
+        """The groups of a random effect may be people, so they count only if named as studies."""
+        if self.study is None or self.table is None:
+            return None
+        formulas = [self.model.formula] if self.model else []
+        if self.imputations is not None and self.imputations.record.formula:
+            formulas.append(parse_formula(self.imputations.record.formula))
+        if any(self.study in each.groups for each in formulas) and not _STUDY.search(self.study):
+            return None
+        return self.table.groups(self.study)
+
+    def anonymous(self, text: str) -> str:
+        """A message without the labels of rows, or of groups that are not studies."""
+        text = _ROW_LABELS.sub(r"\1", text)
+        study = self.study if self.studies is not None else None
+        text = _LOSSES_BY_GROUP.sub(lambda found: found[0] if found[1] == study else "", text)
+        return text if study else _SILENT_GROUPS.sub("some groups", text)
+
+
+def content_hash(frame: pd.DataFrame) -> str:
+    """SHA-256 of the names and values, in order; the index and the file's format play no part."""
+    digest = hashlib.sha256()
+    for name, values in frame.items():
+        digest.update(repr(str(name)).encode())
+        if values.dtype.kind in "biuf":
+            numbers = values.to_numpy("<f8", na_value=float("nan"))
+            digest.update(values.isna().to_numpy().tobytes() + numbers[~values.isna()].tobytes())
+        else:
+            digest.update(repr(values.astype(str).where(values.notna(), None).tolist()).encode())
+    return digest.hexdigest()
