@@ -152,7 +152,10 @@ class Table:
                 own = np.searchsorted(column.support, column.values)
                 words = [column.label(value) for value in column.support]
             codes, pairs = pd.factorize(codes * len(words) + own, sort=True)
-            labels = [f"{labels[pair // len(words)]}:{words[pair % len(words)]}" for pair in pairs]
+            labels = [
+                f"{labels[pair // len(words)]}:{words[pair % len(words)]}"
+                for pair in pairs.tolist()
+            ]
         return Groups(":".join(names), codes, tuple(label[1:] for label in labels))
 
     def weights(self, name: str) -> FloatArray:

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from epimend.core.arrays import FloatArray, IntArray
+from epimend.core.arrays import FloatArray, IntArray, Rows
 from epimend.data.design import Block, is_indicator
 from epimend.data.expression import Values
 from epimend.data.factors import Categorical
@@ -242,6 +242,15 @@ class PredictorMatrix:
                 target = self.Z[columns]
                 np.subtract(predictor.compute(values), self.centre[columns, None], out=target)
                 target *= 1 / self.spread[columns, None]
+
+    def gathered(self, columns: IntArray, rows: Rows) -> FloatArray:
+        """``Z[columns][:, rows]``, without the copy in between."""
+        if isinstance(rows, slice):
+            return self.Z.take(columns, axis=0)
+        part = np.empty((len(columns), len(rows)))
+        for target, column in zip(part, columns.tolist(), strict=True):
+            self.Z[column].take(rows, out=target, mode="clip")  # any other mode makes a buffer
+        return part
 
     def columns_of(self, chosen: Iterable[Predictor]) -> IntArray:
         """The ones, and then the columns of those predictors."""

@@ -168,16 +168,16 @@ class Step:
     def _task(
         self, space: Workspace, columns: IntArray, prior: FloatArray, state: StepState
     ) -> Task:
-        Z = space.predictors.Z.take(columns, axis=0)
-        studies = self.problem.studies
+        studies, fit_rows = self.problem.studies, self.fit_rows
+        everywhere = isinstance(fit_rows, slice) and len(self.targets) == self.problem.n
+        X = space.predictors.gathered(columns, fit_rows)
+        X_new = X if everywhere else space.predictors.gathered(columns, self.targets)
         if self.across == "stratified" and studies is not None:
             measuring = np.bincount(studies.codes, self.variable.informed) > 0
-            Z = np.concatenate([Z, study_contrasts(studies.codes, measuring)])
-            prior = np.pad(prior, (0, len(Z) - len(prior)))
-            prior[len(columns) :, len(columns) :] = 0.1 * (np.eye(len(Z) - len(columns)) + 1)
-        fit_rows = self.fit_rows
-        X = Z if isinstance(fit_rows, slice) else Z.take(fit_rows, axis=1)
-        X_new = Z if len(self.targets) == Z.shape[1] else Z.take(self.targets, axis=1)
+            X = np.concatenate([X, study_contrasts(studies.codes[fit_rows], measuring)])
+            X_new = np.concatenate([X_new, study_contrasts(studies.codes[self.targets], measuring)])
+            prior = np.pad(prior, (0, len(X) - len(prior)))
+            prior[len(columns) :, len(columns) :] = 0.1 * (np.eye(len(X) - len(columns)) + 1)
         y = space.working[self.variable.name][fit_rows]
         if len(y) < 2 * len(X):  # more parameters than the rows can bear
             prior = prior + np.diag(np.append(0.0, np.full(len(X) - 1, len(X) / 2)))

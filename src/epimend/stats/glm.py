@@ -50,8 +50,13 @@ class Glm(Outcome):
         return Derivatives(loglik, score, gram(X, self.weighted(variance)))
 
     def scores(self, X: FloatArray, coef: FloatArray) -> FloatArray:
-        mean = self.moments(self.shifted(X @ coef))[1]
-        return X * self.weighted(self.y - mean)[:, None]
+        return X * self._residuals(X, coef)[:, None]
+
+    def total_score(self, X: FloatArray, coef: FloatArray, multipliers: FloatArray) -> FloatArray:
+        return (multipliers * self._residuals(X, coef)) @ X
+
+    def _residuals(self, X: FloatArray, coef: FloatArray) -> FloatArray:
+        return self.weighted(self.y - self.moments(self.shifted(X @ coef))[1])
 
 
 class Gaussian(Glm):

@@ -29,6 +29,9 @@ class Likelihood(ABC):
     def scores(self, X: FloatArray, coef: FloatArray) -> FloatArray:
         """Each row's weighted share of the score, (n, parameters)."""
 
+    def total_score(self, X: FloatArray, coef: FloatArray, multipliers: FloatArray) -> FloatArray:
+        return multipliers @ self.scores(X, coef)
+
     def initial(self, X: FloatArray) -> FloatArray:
         return np.zeros(X.shape[1])
 

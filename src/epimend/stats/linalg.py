@@ -1,6 +1,7 @@
 """Small dense linear algebra, straight on LAPACK: inner loops cannot afford the wrappers."""
 
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 from scipy.linalg import lapack
@@ -41,8 +42,14 @@ def noise_with_precision(root: FloatArray, rng: np.random.Generator) -> FloatArr
 
 def gram(X: FloatArray, weights: FloatArray | None = None) -> FloatArray:
     """X'WX for non-negative weights."""
-    if weights is not None:
-        X = X * np.sqrt(weights)[:, None]
+    if weights is None:
+        return X.T @ X
+    # The weighted copy is made in pieces that stay in the processor's cache.
+    step = max(2**16 // max(X.shape[1], 1), 2048)
+    if len(X) > step:
+        pieces = (gram(X[k : k + step], weights[k : k + step]) for k in range(0, len(X), step))
+        return reduce(np.add, pieces)
+    X = X * np.sqrt(weights)[:, None]
     return X.T @ X
 
 

@@ -9,7 +9,6 @@ from epimend.core.errors import ConvergenceError
 from epimend.stats.glm import Gaussian
 from epimend.stats.likelihood import Likelihood
 from epimend.stats.linalg import cholesky, gram, noise_with_precision, solve
-from epimend.stats.regression import sum_by
 
 PRIOR_SD = 2.5
 
@@ -56,8 +55,13 @@ def draw_parameters(
         mode, root = best.coef, best.root
     if likelihood.weights is None and clusters is None:
         return Draw(mode + np.sqrt(variance) * noise_with_precision(root, rng), mode, variance)
-    meat = gram(sum_by(clusters, likelihood.scores(X, mode))) + variance * penalty
-    return Draw(mode + solve(root, cholesky(meat) @ rng.standard_normal(len(mode))), mode, variance)
+    # Scores times one normal number for each cluster have just the sandwich's covariance.
+    multipliers = rng.standard_normal(len(X) if clusters is None else clusters.max() + 1)
+    noise = likelihood.total_score(
+        X, mode, multipliers if clusters is None else multipliers[clusters]
+    )
+    noise += np.sqrt(variance) * cholesky(penalty) @ rng.standard_normal(len(mode))
+    return Draw(mode + solve(root, noise), mode, variance)
 
 
 def _linear(
