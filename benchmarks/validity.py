@@ -17,12 +17,16 @@ STUDIES = {
     "hiv": ("hiv", [], {}),
     **{name: (name, [], {}) for name in em.simulate.SCENARIOS},
     **{f"meta-{k}": ("meta", PAIRED, {"studies": k}) for k in (30, 10, 5)},
-    **{f"orders-{k}": ("meta", PUBLISHED, {"scenario": k}) for k in (1, 2, 5)},
+    **{f"orders-{k}": ("meta", PUBLISHED, {"scenario": k}) for k in (2, 5)},
     **{
         f"meta-{family}": ("meta", PAIRED, {"studies": 10, "size": 400, "family": family})
         for family in ("binomial", "cox")
     },
     "sparse": ("meta", PAIRED, {"family": "binomial", "intercept": -3.3}),
+    **{
+        f"consortium-{k}": ("consortium", DEFAULT, {"studies": k, "n": 1000 * k, "nuisance": False})
+        for k in (23, 8)
+    },
     **{
         f"consortium-{k}-{confounder}": (
             "consortium",

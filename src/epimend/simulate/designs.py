@@ -97,7 +97,10 @@ def _hiv(m: M | None) -> dict[str, Analysis]:
 def _published_orders(simulated: Simulated, seed: int, across: str, m: int) -> dict[str, Any]:
     """The stratified analysis, and both meta-analyses in both orders, with normal intervals."""
     formula = simulated.formula
-    imputations = impute(simulated.data, formula, study="study", across=across, m=m, seed=seed)
+    # For a linear analysis, this method is the paper's draw from a Bayesian linear regression.
+    imputations = impute(
+        simulated.data, formula, study="study", across=across, method="compatible", m=m, seed=seed
+    )
     stratum = "strata(study)" if formula.startswith("Surv") else "C(study)"
     results: dict[str, Any] = {"stratified analysis": fit(imputations, f"{formula} + {stratum}")}
     for method, label in (("fixed", "fixed effect"), ("dl", "random effects")):
