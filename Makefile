@@ -1,6 +1,6 @@
 PYTHON ?= python3
 
-.PHONY: demo test lint
+.PHONY: demo test lint benchmark
 
 demo: .venv-demo/installed
 	.venv-demo/bin/epimend demo
@@ -13,6 +13,11 @@ lint: .venv/installed
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy src
 	.venv/bin/lint-imports
+
+# Needs R with the peers that docs/performance.md lists, and an otherwise idle machine.
+benchmark: .venv/installed
+	.venv/bin/pip install --quiet numpyro
+	for script in benchmarks/speed_*.py benchmarks/scale.py; do .venv/bin/python $$script || exit; done
 
 .venv-demo/installed: pyproject.toml
 	$(PYTHON) -m venv .venv-demo
