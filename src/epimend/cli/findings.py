@@ -77,7 +77,7 @@ class Findings:
 
     def add_comparison(self, result: Any) -> None:
         """It holds the main estimates too, so it is what --format prints."""
-        from epimend.report.plots import comparison_of
+        from epimend.report.estimates import comparison_plot
 
         def stacked(exponentiate: bool, level: float) -> "pd.DataFrame":
             return result.compare(exponentiate, level).stack("analysis", future_stack=True)
@@ -85,7 +85,7 @@ class Findings:
         table = result.compare()
         text = comparison_text(table, result.summary().ratio)
         self.parts.append(Part("compare", text, stacked, table.attrs["notes"]))
-        self.main, self.plots["compare"] = "compare", lambda: [comparison_of(result)]
+        self.main, self.plots["compare"] = "compare", lambda: [comparison_plot(result)]
 
     def add_plots(self, subject: Any, kinds: Sequence[str]) -> None:
         self.plots |= {kind: partial(lambda x: [subject.plot(x)], kind) for kind in kinds}

@@ -150,12 +150,14 @@ def _comparable(
 
 def _binned(observed: FloatArray, draws: FloatArray, rng: np.random.Generator) -> pd.DataFrame:
     # Sorting by the draws that are then averaged would make the outer bins look too extreme.
-    sorter, imputed = (half.mean(axis=0) for half in np.array_split(draws, 2))
-    order = np.lexsort((rng.random(len(sorter)), sorter))
+    sorting, averaged = np.array_split(draws, 2)
+    order = np.lexsort((rng.random(len(observed)), sorting.mean(axis=0)))
+    # The model's own variance, as a bin's observed values may all be zero.
+    variance = draws.var(axis=0, ddof=1) * (1 + 1 / len(averaged))
     count = np.clip(len(order) // (2 * FEWEST_PER_BIN), 2, MOST_BINS)
     rows = [
-        (imputed[x].mean(), observed[x].mean(), (observed - imputed)[x].std(ddof=1) / len(x) ** 0.5)
-        for x in np.array_split(order, count)
+        (averaged[:, own].mean(), observed[own].mean(), np.sqrt(variance[own].sum()) / len(own))
+        for own in np.array_split(order, count)
     ]
     return pd.DataFrame(rows, columns=["imputed", "observed", "se"])
 

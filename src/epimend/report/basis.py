@@ -72,7 +72,7 @@ class Basis:
         formulas = [self.model.formula] if self.model else []
         if self.imputations is not None and self.imputations.record.formula:
             formulas.append(parse_formula(self.imputations.record.formula))
-        if any(self.study in each.groups for each in formulas) and not _STUDY.search(self.study):
+        if any(self.study in each.groups for each in formulas) and not _STUDY.fullmatch(self.study):
             return None
         return self.table.groups(self.study)
 

@@ -1,11 +1,13 @@
 """The pieces that a report's page is made of. Their text is plain; the template escapes it."""
 
 from base64 import b64encode
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.transforms import Bbox
 
 from epimend.core.errors import EpimendError
 from epimend.report import cells, style
@@ -32,8 +34,8 @@ class Grid:
 
 @dataclass(frozen=True)
 class Picture:
-    source: str  # a data URI, inside which nothing can run or clash with the page
-    inches: float
+    sources: list[str]  # one for each printed page; in a data URI nothing can run or clash
+    width: float  # inches
     caption: str
 
 
@@ -48,10 +50,20 @@ class Section:
 
 def grid(content: cells.Cells | pd.DataFrame, caption: str = "") -> Grid:
     if isinstance(content, pd.DataFrame):
-        content = cells.plain(content, _HEADINGS)
+        content = cells.plain(content, cells.HEADINGS)
     if len(content.rows) > MOST_ROWS:
         caption += f" (first {MOST_ROWS} of {len(content.rows):,} rows)"
-    return Grid(cells.Cells(content.header, content.rows[:MOST_ROWS], content.words), caption)
+    return Grid(replace(content, rows=content.rows[:MOST_ROWS]), caption)
+
+
+def without_rows(section: Section, names: Collection[str]) -> Section:
+    blocks: list[Block] = []
+    for block in section.blocks:
+        if not isinstance(block, Grid):
+            blocks.append(block)
+        elif rows := [row for row in block.content.rows if row[0] not in names]:
+            blocks.append(replace(block, content=replace(block.content, rows=rows)))
+    return Section(section.title, blocks)
 
 
 def notes(lines: Iterable[str]) -> list[Block]:
@@ -64,28 +76,10 @@ def picture(draw: Callable[[], Figure], caption: str) -> Block:
         figure = draw()
     except EpimendError as error:
         return Paragraph(f"No plot. {error}")
-    encoded = b64encode(style.rendered(figure, "svg", DOTS_PER_INCH)).decode()
-    return Picture(f"data:image/svg+xml;base64,{encoded}", figure.get_figwidth(), caption)
-
-
-_HEADINGS = {
-    "estimate": "Estimate",
-    "se": "SE",
-    "ci_low": "Lower 95%",
-    "ci_high": "Upper 95%",
-    "p_value": "p",
-    "fmi": "Missing info",
-    "mc_error": "Monte Carlo error",
-    "rhat": "R-hat",
-    "ess_bulk": "Bulk ESS",
-    "ess_tail": "Tail ESS",
-    "missing": "Missing",
-    "share_missing": "Share",
-    "gaps": "Gaps",
-    "studies_without": "Studies without it",
-    "cells": "Cells",
-    "model": "Model",
-    "predictors": "Predictors",
-    "hidden": "Hidden",
-    "coverage": "Inside 90% intervals",
-}
+    width, height = figure.get_size_inches()
+    cuts = [0, *getattr(figure, "page_breaks", ()), height]
+    parts = [Bbox([[0, height - end], [width, height - top]]) for top, end in pairwise(cuts)]
+    files = [style.rendered(figure, "svg", DOTS_PER_INCH, part) for part in parts]
+    return Picture(
+        [f"data:image/svg+xml;base64,{b64encode(x).decode()}" for x in files], width, caption
+    )

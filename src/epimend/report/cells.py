@@ -9,6 +9,33 @@ import pandas as pd
 
 from epimend.models.result import Result, Tabulated, exponentiated
 
+HEADINGS = {
+    "estimate": "Estimate",
+    "se": "SE",
+    "ci_low": "Lower 95%",
+    "ci_high": "Upper 95%",
+    "p_value": "p",
+    "fmi": "Missing info",
+    "mc_error": "Monte Carlo error",
+    "rhat": "R-hat",
+    "ess_bulk": "Bulk ESS",
+    "ess_tail": "Tail ESS",
+    "missing": "Missing",
+    "share_missing": "Share",
+    "gaps": "Gaps",
+    "studies_without": "Studies without it",
+    "cells": "Cells",
+    "model": "Model",
+    "predictors": "Predictors",
+    "standardised_difference": "Difference in SDs",
+    "kind": "Kind",
+    "values": "Values",
+    "f": "F",
+    "correlation": "Correlation",
+    "hidden": "Hidden",
+    "coverage": "Inside 90% intervals",
+}
+
 
 @dataclass(frozen=True)
 class Cells:
@@ -45,7 +72,7 @@ def row_name(label: object) -> str:
 def estimates(result: Result) -> Cells:
     """A result's main table, in ratios where it has them."""
     if isinstance(result, Tabulated):
-        return plain(result.table())
+        return plain(result.table(), HEADINGS)
     ratio = result.summary().ratio
     table = result.table(exponentiate=ratio is not None)
     if "estimate" in table:

@@ -143,7 +143,7 @@ def _distributions(imputations: Imputations) -> Iterator[Block]:
         return
     caption = (
         f"Overimputation check. {check.description} Points are means in bins of the imputed "
-        "value, with 95% intervals, and should lie near the diagonal."
+        "value. Under a sound model, most of their bars (1.96 SEs) cross the diagonal."
     )
     yield picture(lambda: imputation_checks.overimputation_plot(check), caption)
     yield grid(check.variables, "Hidden values, and how many lay inside their imputed interval.")

@@ -14,13 +14,23 @@ from epimend.analysis.analyze import Analysis
 from epimend.core.errors import OptionError, counted
 from epimend.core.files import PathLike, replacing
 from epimend.imputation.imputations import Imputations
+from epimend.models.curve import Curve
 from epimend.models.result import Result
 from epimend.report import cells, references
 from epimend.report.basis import Basis, content_hash
-from epimend.report.blocks import Block, Notes, Paragraph, Section, grid, notes, picture
+from epimend.report.blocks import (
+    Block,
+    Notes,
+    Paragraph,
+    Section,
+    grid,
+    notes,
+    picture,
+    without_rows,
+)
 from epimend.report.data_sections import data_sections
 from epimend.report.methods import methods_of, methods_of_imputations
-from epimend.report.result_sections import answer, result_sections
+from epimend.report.result_sections import answer, result_sections, spline_curves
 from epimend.report.simulation_text import performance_cells, performance_notes
 
 if TYPE_CHECKING:
@@ -79,6 +89,12 @@ def _of_result(result: Result, basis: Basis, further: list[tuple[str, Result]]) 
     sections = [Section("Result", answer(result))]
     sections += data_sections(basis, summary.methods, summary.notes)
     sections += result_sections(result)
+    asked = [other.column for _, other in further if isinstance(other, Curve)]
+    for curve, labels in spline_curves(result, basis.model):
+        sections = [without_rows(section, labels) for section in sections]
+        sections[0].blocks.append(Paragraph(f"The spline in {curve.column} is shown as a curve."))
+        if curve.column not in asked:
+            further = [(f"The curve in {curve.column}", curve), *further]
     methods = [methods_of(result, basis)]
     for title, other in further:
         own = Basis.of(other)
@@ -106,6 +122,11 @@ def _of_simulation(study: "SimulationStudy") -> Page:
         "width, with Monte Carlo standard errors (Morris et al. 2019), over the runs in which it "
         "gave an estimate."
     )
+    if study.title.startswith("Rehearsal"):
+        methods += (
+            " Each was a resample of the complete rows, spoilt by hiding values or adding error, "
+            "and the estimates from the unspoilt rows stood for the truth."
+        )
     return "Simulation study", study.title, [Section("Result", blocks)], [methods]
 
 

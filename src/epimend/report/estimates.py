@@ -1,13 +1,14 @@
 """Plots of a result's coefficients, alone and beside those of other analyses."""
 
 import textwrap
-from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from epimend.analysis.fpama_model import Fpama
 from epimend.core.errors import OptionError
 from epimend.core.files import PathLike
 from epimend.data.factors import Spline
@@ -40,20 +41,21 @@ def coefficient_plot(result: Result, path: PathLike | None = None) -> Figure:
     return bands.finished(figure, path)
 
 
-def comparison_plot(
-    table: pd.DataFrame, ratio: str | None, terms: Sequence[str], path: PathLike | None = None
-) -> Figure:
-    """A panel for each term, on its own scale. ``table`` has (analysis, statistic) columns."""
+def comparison_plot(result: Any, path: PathLike | None = None) -> Figure:
+    """A panel for each term of ``result.compare()``, on its own scale; the result is in blue."""
+    table, ratio, terms = result.compare(), result.summary().ratio, effects_of(result)
     shown, analyses = terms[:MOST_PANELS], list(table.columns.unique(0))
     labels = [name[:1].upper() + name[1:] for name in analyses]
-    colours = [style.GREY] * (len(labels) - 1) + [style.BLUE]
+    own_name = "FPAMA" if isinstance(result, Fpama) else analyses[-1]
+    colours = [style.BLUE if name == own_name else style.GREY for name in analyses]
     columns = 2 if len(shown) == 4 else min(bands.COLUMNS, len(shown))
     rows = -(-len(shown) // columns)
     titles = [wrapped(term, 72 // columns) for term in shown]
     lines = max(title.count("\n") + 1 for title in titles)
-    height = 0.3 + rows * (0.45 + LINE_HEIGHT * lines + 0.24 * len(labels))
+    height = 0.3 + rows * (0.5 + LINE_HEIGHT * lines + 0.24 * len(labels))
     with style.styled():
         figure = style.Plot(figsize=(5.5 if columns == 1 else 7.5, height), layout="constrained")
+        figure.set_layout_engine("constrained", wspace=0.07, hspace=0.08)
         for place, (term, title) in enumerate(zip(shown, titles, strict=True)):
             axes = figure.add_subplot(rows, columns, place + 1)
             own = table.loc[term].unstack().loc[analyses]

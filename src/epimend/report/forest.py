@@ -20,8 +20,10 @@ from epimend.report.style import BLUE, FONT_SIZE, GREY, INK, VERMILION, Plot, sa
 
 # Lengths are in points.
 MARGIN, GAP, PANEL, ROW, LINE, AXIS = 10, 14, 210, 15, 11, 38
+PRINTED_PAGE, LONGEST_UNBROKEN = 880, 1150
 LARGEST_SQUARE, SMALLEST_SQUARE = 10.5, 2.0
 LABEL_CHARACTERS = 38
+MANY_STUDIES, LABEL_CHARACTERS_OF_MANY = 25, 56  # a wider plot is then the lesser evil
 POINTS_PER_FOOTNOTE_CHARACTER = 4.5
 # An interval this many times longer than the median may be cut off with an arrow.
 LONGEST_INTERVAL = 3
@@ -111,8 +113,9 @@ def _rows(
     def interval(values: FloatArray) -> str:
         return "No estimate" if np.isnan(values[0]) else "{} ({} to {})".format(*words(values))
 
+    characters = LABEL_CHARACTERS_OF_MANY if len(labels) > MANY_STUDIES else LABEL_CHARACTERS
     rows = [
-        _Row(_wrapped(label), interval(values), _percent(weight))
+        _Row(_wrapped(label, characters), interval(values), _percent(weight))
         for label, values, weight in zip(labels, each, weights, strict=True)
     ]
     rows.append(_Row(_wrapped(name), interval(overall), "100.0%", bold=True))
@@ -161,6 +164,9 @@ def _page(
     page = right + MARGIN, bottom + AXIS + LINE * len(notes.splitlines()) + MARGIN
 
     figure = Plot(figsize=(page[0] / 72, page[1] / 72))
+    if (pages := math.ceil(page[1] / PRINTED_PAGE)) > 1 and page[1] > LONGEST_UNBROKEN:
+        tops = heights - sizes / 2
+        figure.page_breaks = [tops[tops <= page[1] * k / pages][-1] / 72 for k in range(1, pages)]
     sheet = figure.add_axes((0, 0, 1, 1), xlim=(0, page[0]), ylim=(page[1], 0))
     sheet.set_axis_off()
     for row, y in zip(rows, heights, strict=True):

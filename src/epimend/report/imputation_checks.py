@@ -82,6 +82,8 @@ def overimputation_plot(check: Overimputation, path: PathLike | None = None) -> 
                 markersize=3.5, linewidth=1,
             )  # fmt: skip
             axes.axline((own["imputed"].mean(),) * 2, slope=1, color=style.GREY, linewidth=0.8)
+            both = (*axes.get_xlim(), *axes.get_ylim())
+            axes.set(xlim=(min(both), max(both)), ylim=(min(both), max(both)))
             inside = f"{COVERAGE:.0%} intervals hold {coverage:.0%}"
             _title(axes, name, inside if np.isfinite(coverage) else "proportions")
             axes.locator_params(nbins=4)
@@ -99,7 +101,7 @@ def _panels(count: int, height: float) -> tuple[Figure, Sequence[Axes]]:
 
 
 def _title(axes: Axes, name: object, detail: str = "") -> None:
-    axes.set_title(f"{wrapped(name, 30)}\n{detail}".strip(), loc="left", fontsize=style.FONT_SIZE)
+    axes.set_title(f"{wrapped(name, 34)}\n{detail}".strip(), loc="left", fontsize=style.FONT_SIZE)
 
 
 def _samples(imputations: Imputations, name: str) -> dict[str, FloatArray]:

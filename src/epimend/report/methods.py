@@ -12,7 +12,7 @@ from epimend.core.errors import counted
 from epimend.data.missingness import gaps_in
 from epimend.imputation.imputations import Imputations
 from epimend.models.curve import Curve
-from epimend.models.fit import Fit, PooledFit
+from epimend.models.fit import PooledFit
 from epimend.models.response import TITLES
 from epimend.models.result import Result
 from epimend.report.basis import Basis
@@ -24,6 +24,7 @@ _IMPUTATION = re.compile(
     r"(seed \d+)\."
 )
 _ERROR = re.compile(r"Error in |Misclassification of ")
+_STEPS_OR_PENALTIES = re.compile(r"\b(cut|tertiles|quantiles|pspline)\(|[<>]")
 EXCLUSION = re.compile(
     "Complete cases only|Left out for|No weight for|The outcome never varies|The event is"
 )
@@ -78,14 +79,15 @@ def _restated(lines: Sequence[str], title: str, basis: Basis) -> Iterator[str]:
             continue
         for sentence in sentences(line):
             if found := _IMPUTATION.fullmatch(sentence):
-                yield from _imputation(found, lines, basis.imputations)
+                yield from _imputation(found, lines, basis)
             else:
                 yield in_prose(sentence)
 
 
 def _model(found: re.Match[str], title: str, basis: Basis, imputed: bool) -> str:
     formula, rows, others = found.groups()
-    sizes = others.split(", ") if others else []
+    sizes = [x.replace(" of ", " groups of ", 1) for x in others.split(", ")] if others else []
+    title = title.partition(": the curve")[0]
     model, made = basis.model, basis.imputations
     # The count of events is the first imputation's, so it holds only if the outcome is known.
     if imputed and not (model and made and made.cells.keys().isdisjoint(_outcome(basis))):
@@ -106,9 +108,8 @@ def _outcome(basis: Basis) -> tuple[str, ...]:
     return basis.model.response.outcome_variables if basis.model else ()
 
 
-def _imputation(
-    found: re.Match[str], lines: Sequence[str], imputations: Imputations | None
-) -> Iterator[str]:
+def _imputation(found: re.Match[str], lines: Sequence[str], basis: Basis) -> Iterator[str]:
+    imputations = basis.imputations
     count, method, cycles, rhat, seed = found.groups()
     if imputations is not None:
         yield from _gaps(imputations)
@@ -120,7 +121,8 @@ def _imputation(
             "Bayesian-bootstrap weights (Rubin 1981) in place of resampling"
         )
     elif "compatible" in method:
-        source, method = " (Keogh and Bartlett 2019)", f"{method} (Bartlett et al. 2015)"
+        source = " (Keogh and Bartlett 2019)"
+        method += f"{_which_model(basis)} (Bartlett et al. 2015)"
     yield f"We made {count} ({seed}) by {method}."
     if imputations is not None:
         yield from _conditionals(imputations)
@@ -130,6 +132,14 @@ def _imputation(
         yield f"The chains had a burn-in of {'up to ' * within}{cycles} cycles{mixing}."
     if any(map(_ERROR.match, lines)):
         yield f"Each imputation replaced mismeasured values by draws of the true ones{source}."
+
+
+def _which_model(basis: Basis) -> str:
+    """Imputations can be made for one formula and analysed with another."""
+    if basis.imputations is None:
+        return " that was stated when imputing"
+    formula = basis.imputations.record.formula
+    return "" if basis.model is None or basis.model.formula.text == formula else f" {formula}"
 
 
 def _gaps(imputations: Imputations) -> Iterator[str]:
@@ -164,6 +174,16 @@ def _conditionals(imputations: Imputations) -> Iterator[str]:
             f"Draws of {joined(x for x in weighed if x in imputations.table)} were weighted by "
             f"the likelihood of the outcome{steps}."
         )
+        if _STEPS_OR_PENALTIES.search(record.formula or ""):
+            yield (
+                "In that likelihood, unpenalised smooth terms stood in for any penalised spline, "
+                "and for any categories cut from an imputed continuous variable."
+            )
+    others = [name for name, *_ in record.models if name not in imputations.table]
+    visited = [x.partition(" ")[2] for x in others if x.startswith(("previous ", "next "))]
+    if visited:
+        names = joined(dict.fromkeys(visited))
+        yield f"Each person's neighbouring measurements of {names} were among the predictors."
     if any("cumulative hazard" in predictors for *_, predictors in record.models):
         yield (
             "Where the outcome was a predictor, it entered as the event indicator and the "
@@ -189,15 +209,15 @@ def _closing(result: Result) -> Iterator[str]:
         yield "Degrees of freedom had the small-sample correction (Barnard and Rubin 1999)."
     if isinstance(result, Curve) and any(isinstance(x, PooledFit) for x in result.fits.values()):
         yield "It was pooled over imputations by Rubin's rules (Rubin 1987) at each point."
+    if isinstance(result, Analysis) and not result.m:
+        yield "No value was missing in the rows analysed."
     if isinstance(result, Analysis) and result.m and result.plan.m == "auto":
         yield (
             f"The number of imputations was chosen from a pilot of {PILOT_M} (von Hippel 2020), "
             f"between that and a cap of {MOST_AUTOMATIC_M}."
         )
-    if not isinstance(fit, Fit) and "pi_low" in (table := result.table()):
-        yield "Prediction intervals used the t distribution (Higgins et al. 2009)." * bool(
-            table["pi_low"].notna().any()
-        )
+    if result.table().filter(["pi_low"]).notna().any(axis=None):
+        yield "Prediction intervals used the t distribution (Higgins et al. 2009)."
 
 
 def joined(words: Iterable[str]) -> str:

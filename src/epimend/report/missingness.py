@@ -10,6 +10,7 @@ from epimend.data.missingness import commonest_patterns, missing_by_study
 from epimend.data.table import Groups
 from epimend.report import bands, style
 from epimend.report.estimates import wrapped
+from epimend.report.forest import MANY_STUDIES
 
 FEWEST_ROWS = 5  # in a pattern of its own; a rarer one could point to a person
 MOST_PATTERNS, MOST_STUDIES, MOST_COLUMNS = 12, 100, 24
@@ -29,8 +30,8 @@ def missingness_plot(
     longest = max((len(line) for name in names for line in name.split("\n")), default=1)
     cell = np.clip(5.2 / max(len(names), 1), 0.3, 0.8)  # inches
     upright = 0.08 * longest > cell
-    row = 0.06 + 0.13 * max(label.count("\n") + 1 for label in labels)
-    left = 0.075 * max(len(line) for label in labels for line in label.split("\n"))
+    row = 0.05 + 0.13 * max(label.count("\n") + 1 for label in labels)
+    left = 0.07 * max(len(line) for label in labels for line in label.split("\n"))
     size = max(left + 0.4 + cell * len(names), 4.5), 0.7 + row * len(labels)
     with style.styled():
         figure = style.Plot((size[0], size[1] + 0.07 * longest * upright), layout="constrained")
@@ -52,14 +53,16 @@ def missingness_plot(
 def _rows(gaps: pd.DataFrame, studies: Groups | None) -> tuple[np.ndarray, list[str], str]:
     if studies is not None and 1 < len(studies.labels) <= MOST_STUDIES:
         sizes = zip(studies.labels, np.bincount(studies.codes), strict=True)
-        labels = [wrapped(f"{label} ({size:,})", 44) for label, size in sizes]
-        return missing_by_study(gaps, studies).to_numpy(), labels, "Share missing, by study (rows)"
+        width = 44 if len(studies.labels) <= MANY_STUDIES else 110  # to fit on a page
+        labels = [wrapped(f"{label} ({size:,})", width) for label, size in sizes]
+        title = "Share missing in each study (with its number of rows)"
+        return missing_by_study(gaps, studies).to_numpy(), labels, title
     patterns = commonest_patterns(gaps, MOST_PATTERNS, FEWEST_ROWS)
     labels = [
         f"{'Rarer patterns: ' * pooled}{rows:,} ({_percent(rows / len(gaps))})"
         for rows, pooled in patterns.index
     ]
-    return patterns.to_numpy(), labels, "Share missing, by pattern (rows)"
+    return patterns.to_numpy(), labels, "Share missing in each pattern (with its number of rows)"
 
 
 def _percent(share: float) -> str:

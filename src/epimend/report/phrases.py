@@ -32,6 +32,7 @@ _PHRASES = {
     r"(.+): (.+) imputed beyond the detection limit\.": r"For \1, we imputed \2 as lying beyond "
     "the detection limit.",
     r"(.+): priors on (.+)\.": r"For \1, normal priors were placed on \2.",
+    r"(.+) is skewed, so it was imputed as (.+)\.": r"Being skewed, \1 was imputed as \2.",
     r"Auxiliary variables: (.+)\.": r"Imputation also used \1.",
     r"(Imputed gaps in .+ were shifted by .+)\.": r"\1 (on the log odds scale, if categorical), so "
     "that they were missing not at random.",
@@ -81,8 +82,10 @@ _PHRASES = {
     "any covariates in their models.",
     r"Prior scales, .+?: (.+)\.": "Estimated coefficients had zero-centred normal priors and any "
     r"random-intercept SDs half-normal ones, with continuous covariates standardised (scales: \1).",
-    r"No-U-Turn sampler, (seed \d+): (.+); (.+)\.": r"The No-U-Turn sampler (\1) ran \2; "
-    r"convergence was judged as by Vehtari et al. 2021 (\3).",
+    r"No-U-Turn sampler, (seed \d+): (.+ imputations); (.+)\.": r"The No-U-Turn sampler (\1) ran "
+    r"\2, whose posteriors were mixed. Its diagnostics (Vehtari et al. 2021) were: \3.",
+    r"No-U-Turn sampler, (seed \d+): (.+); (.+)\.": r"The No-U-Turn sampler (\1) ran \2. Its "
+    r"diagnostics (Vehtari et al. 2021) were: \3.",
     # What follows from a fit
     r"Against (.+); pointwise intervals\.": r"The curve is relative to \1, with pointwise "
     "confidence intervals.",
@@ -108,6 +111,7 @@ _PHRASES = {
     r"Left out for zero weight: (.+)\.": r"We left out \1 with zero weight.",
     r"No weight for (.+)\.": r"No weight was given for \1.",
 }
+_COUNTS = re.compile(r"(?:(?<=sensitivity)|(?<=specificity)) [(\[](\d+), (\d+)[)\]]")
 _COMPILED = {re.compile(pattern, re.DOTALL): prose for pattern, prose in _PHRASES.items()}
 
 
@@ -118,5 +122,5 @@ def sentences(line: str) -> list[str]:
 def in_prose(sentence: str) -> str:
     for pattern, prose in _COMPILED.items():
         if found := pattern.fullmatch(sentence):
-            return re.sub(r"(?<=ity) \((\d+), (\d+)\)", r" \1/\2 (uncertain)", found.expand(prose))
+            return _COUNTS.sub(r" estimated as \1/\2", found.expand(prose))
     return sentence

@@ -1,7 +1,6 @@
 """The plots of an analysis or of imputations, by name."""
 
 from collections.abc import Callable
-from typing import Any
 
 from matplotlib.figure import Figure
 
@@ -31,12 +30,6 @@ def plot(subject: Analysis | Imputations, kind: str, path: PathLike | None = Non
     }
     if isinstance(subject, Analysis):
         plots["coefficients"] = lambda: estimates.coefficient_plot(subject)
-        plots["comparison"] = lambda: comparison_of(subject)
+        plots["comparison"] = lambda: estimates.comparison_plot(subject)
     require_choice("kind", kind, plots)
     return bands.finished(plots[kind](), path)
-
-
-def comparison_of(result: Any) -> Figure:
-    """For any result that has ``compare``."""
-    ratio, terms = result.summary().ratio, estimates.effects_of(result)
-    return estimates.comparison_plot(result.compare(), ratio, terms)

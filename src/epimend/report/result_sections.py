@@ -1,6 +1,7 @@
 """The sections of a report that show estimates."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
@@ -12,9 +13,14 @@ from epimend.analysis.fpama_model import Fpama
 from epimend.analysis.kaplan_meier import KaplanMeier
 from epimend.analysis.meta_results import MetaAnalysis, MetaRegression, MultivariateMetaAnalysis
 from epimend.analysis.two_stage import TwoStage
+from epimend.core.errors import EpimendError
+from epimend.data.factors import Spline
+from epimend.models.curve import Curve
+from epimend.models.fit import Fit
+from epimend.models.model import Model
 from epimend.models.prediction import Prediction
 from epimend.models.result import Result, Tabulated
-from epimend.report import cells, estimates, plots
+from epimend.report import cells, estimates
 from epimend.report.blocks import Block, Paragraph, Section, grid, notes, picture
 from epimend.report.survival import survival_plot
 
@@ -42,11 +48,19 @@ def _own_plot(result: Result) -> list[Block]:
     if isinstance(result, KaplanMeier):
         fewest = result.table()["at_risk"].groupby(level="group").max().min()
         count = int(min(max(fewest // ROWS_PER_INTERVAL, 1), SURVIVAL_INTERVALS))
-        caption = f"Survival, read at {count + 1} evenly spaced times and not at each event."
+        caption = f"Survival, read at {count + 1} evenly spaced times and joined by lines."
         return [picture(partial(survival_plot, result, intervals=count), caption)]
     if isinstance(result, Fpama) or _is_posterior(result):
         return [picture(partial(estimates.coefficient_plot, result), "")]
     return [picture(result.plot, "")]
+
+
+def spline_curves(result: Any, model: Model | None) -> Iterator[tuple[Curve, Sequence[str]]]:
+    """Each spline's curve, with the coefficients that it stands in for."""
+    for block in model.design.blocks if model and isinstance(result, Analysis | Fit) else ():
+        if isinstance(block.factors[0], Spline) and len(block.variables) == 1:
+            with suppress(EpimendError):  # it has an interaction, or was fitted by study
+                yield result.curve(*block.variables), block.labels
 
 
 def result_sections(result: Result) -> Iterator[Section]:
@@ -75,7 +89,7 @@ def _comparison(result: Any) -> Iterator[Block]:
             caption += f" The analysis '{label}' used {other.m} imputations."
     yield grid(cells.comparison(table, ratio), caption)
     yield from notes(table.attrs["notes"])
-    yield picture(partial(plots.comparison_of, result), "Each term has its own scale.")
+    yield picture(partial(estimates.comparison_plot, result), "Each term has its own scale.")
 
 
 def _studies(result: Result) -> Iterator[Block]:

@@ -2,7 +2,7 @@
 
 import io
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 import matplotlib
 from matplotlib import rcsetup
 from matplotlib.figure import Figure
+from matplotlib.transforms import Bbox
 
 from epimend.core.errors import OptionError
 from epimend.core.files import PathLike, replacing
@@ -60,6 +61,8 @@ _MOST_PIXELS = 30_000
 class Plot(Figure):
     """A figure that a notebook shows even though pyplot never saw it."""
 
+    page_breaks: Sequence[float] = ()  # inches from the top, where print may split a long one
+
     def _repr_png_(self) -> bytes:
         return rendered(self, "png", dpi=110)
 
@@ -71,13 +74,15 @@ def styled() -> Iterator[None]:
         yield
 
 
-def rendered(figure: Figure, kind: str, dpi: float = _DOTS_PER_INCH) -> bytes:
+def rendered(
+    figure: Figure, kind: str, dpi: float = _DOTS_PER_INCH, part: Bbox | None = None
+) -> bytes:
     output = io.BytesIO()
     dpi = min(dpi, _MOST_PIXELS / max(figure.get_size_inches()))
     with styled(), warnings.catch_warnings():
         if kind == "svg":  # whose text is drawn with the reader's fonts
             warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure.savefig(output, format=kind, dpi=dpi, metadata=_METADATA[kind])
+        figure.savefig(output, format=kind, dpi=dpi, metadata=_METADATA[kind], bbox_inches=part)
     return output.getvalue()
 
 

@@ -19,10 +19,11 @@ MOST_COUNTS = 11  # in a row
 def survival_plot(
     result: "KaplanMeier", path: PathLike | None = None, intervals: int | None = None
 ) -> Figure:
-    """With ``intervals``, curves step at that many even times rather than at each one's event."""
+    """With ``intervals``, lines join evenly spaced times, instead of a step at each event."""
     steps, counts, groups = result.steps(), result.table()["at_risk"], list(result.curves)
     times = result.times[:: -(-len(result.times) // MOST_COUNTS)]
     below = ROW_HEIGHT * (len(groups) + 0.5)
+    drawn = "steps-post" if intervals is None else "default"
     with style.styled():
         figure = style.Plot(figsize=(7.5, 4.3 + below), layout="constrained")
         axes, table = figure.subplots(2, sharex=True, height_ratios=[3.6, below])
@@ -32,7 +33,7 @@ def survival_plot(
                 if intervals is not None:
                     grid = np.linspace(own.index[0], own.index[-1], intervals + 1)
                     own = own.reindex(np.unique(grid), method="ffill")
-                bands.band(axes, own.index, own, place, printable(group), drawstyle="steps-post")
+                bands.band(axes, own.index, own, place, printable(group), drawstyle=drawn)
             for time in times:
                 count = f"{counts[group, time]:,.0f}"
                 table.text(time, place, count, ha="center", va="center")

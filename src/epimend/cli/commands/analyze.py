@@ -37,6 +37,8 @@ def command(
     options = asdict(modelling) | asdict(fitting) | imputing.keywords() | running.keywords()
     requests = further.requests(reading)
     data = reading.read_any(file)
+    if further.per_study and imputing.study is None and not o.holds_imputations(file):
+        raise OptionError("--per-study needs --study.")
     analysis = analyze(data, formula, m=count_or_word(m), **options)
     findings = Findings.of(analysis, analysis.seed)
     findings.add_plots(analysis, ("coefficients", *IMPUTATION_PLOTS))

@@ -1,0 +1,128 @@
+import re
+from xml.etree import ElementTree
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import epimend as em
+from epimend.report.basis import content_hash
+
+QUICK = {"m": 3, "seed": 1, "workers": 1}
+
+
+@pytest.fixture(scope="module")
+def cohort():
+    return em.simulate.hiv(400, seed=1)
+
+
+def test_sections_and_their_numbers(page, cohort):
+    data = cohort.data
+    analysis = em.analyze(data, cohort.formula, **cohort.options, **QUICK)
+    report = page(analysis, {"My curve": analysis.curve("cd4")})
+    assert report.titles == [
+        "Result", "Participants", "Missing values", "Error model", "Imputation models",
+        "Convergence", "Observed and imputed values", "Comparison of analyses",
+        "Monte Carlo error", "My curve", "Reproducibility", "Methods", "References",
+    ]  # fmt: skip
+    shown = re.search(r"log\(cd4\) (\S+) (\S+) to (\S+)", report.text("Result")).groups()
+    expected = analysis.table(True).loc["log(cd4)", ["estimate", "ci_low", "ci_high"]]
+    assert list(map(float, shown)) == pytest.approx(list(expected), abs=0.005)
+    gaps = data["cd4"].isna()
+    counts = f"data 400 Rows with a missing value {gaps.sum()} Events recorded {data.died.sum()}"
+    assert report.text("Participants").endswith(counts)
+    deaths = [f"{own.sum()} ({own.mean():.0%})" for own in (data.died[~gaps], data.died[gaps])]
+    assert f"died = 1 {' '.join(deaths)}" in report.text("Missing values")
+    reliability = 1 - 0.26**2 / np.log(data["cd4"]).var(ddof=0)
+    assert f"SD 0.26 (reliability {reliability:.2f})" in report.text("Error model")
+    assert f"Seed 1 SHA-256 of the data {content_hash(data)}" in report.text("Reproducibility")
+    assert len(report.plots) == 7
+    assert set(re.findall(r'(?:src|href)="(data:|#|)', report.html)) == {"data:", "#"}
+
+
+def test_the_hash_follows_the_values_alone(cohort):
+    data, changed = cohort.data, cohort.data.copy()
+    changed.loc[7, "time"] = np.nextafter(changed.loc[7, "time"], 9)
+    alike = data.astype({"died": float}).set_axis(data.index + 5)
+    assert content_hash(data) == content_hash(alike) != content_hash(changed)
+
+
+def test_labels_stay_text(page):
+    names = ["<script>alert(1)</script>", "$x_{$", "=SUM(A1)", "a\x07 & {{ 7 * 7 }}"]
+    data = em.simulate.meta(4, 100, seed=1).data.rename(columns={"x2": "<b>$x$"})
+    data["study"] = np.array(names)[data["study"] - 1]
+    report = page(em.analyze(data, "y ~ `<b>$x$`", study="study", **QUICK))
+    assert not re.search("<script|<b>", report.html)
+    assert "<b>$x$" in report.text("Result")
+    drawn = [list(ElementTree.fromstring(plot).itertext()) for plot in report.plots]
+    assert {*names[:3], "<b>$x$"} < set(drawn[-1])  # the forest plot
+
+
+def test_no_participant_appears(page):
+    rng = np.random.default_rng(1)
+    people = np.repeat([f"person{k}" for k in range(40)], 4)
+    data = pd.DataFrame({"id": people, "x": rng.normal(size=160)}, [f"row{k}" for k in range(160)])
+    data["y"] = data["x"] + np.repeat(rng.normal(size=40), 4) + rng.normal(size=160)
+    data.loc["row3", ["x", "y"]] = np.nan, 7.7777
+    formula = "y ~ x + (1 | id)"
+    complete = em.fit(data, formula, complete_cases=True)
+    assert "person0" in repr(complete)
+    plain = em.fit(data.dropna(), "y ~ x")
+    further = complete, plain.predict(data.dropna()[:3]), plain.predict(data.dropna())
+    report = page(em.analyze(data, formula, **QUICK), *further)
+    assert not re.search(r"person\d|row\d|7\.78", "".join([report.html, *report.plots]))
+    assert "Incomplete (1) y" in report.text("Missing values")
+
+
+def test_row_labels_leave_messages():
+    from epimend.data.table import Table
+    from epimend.report.basis import Basis
+
+    rows = Table(pd.DataFrame({"x": [1, 2]}, ["Ann (b)", "Bob"])).name_rows(np.array([True, True]))
+    assert Basis().anonymous(f"x is undefined in {rows}.") == "x is undefined in 2 rows."
+
+
+def test_plots_do_not_grow_with_the_participants(page):
+    def marks(n):
+        data = em.simulate.hiv(n, missing=0, seed=1).data
+        return len(page(em.kaplan_meier(data, "Surv(time, died) ~ 1")).plots[0].splitlines())
+
+    assert marks(4000) < 1.2 * marks(1000)
+
+
+def test_a_spline_is_shown_as_its_curve(page, cohort):
+    report = page(em.fit(cohort.complete, "Surv(time, died) ~ ns(log(cd4), 3) + log10(vl)"))
+    assert "The curve in cd4" in report.titles
+    assert "[1]" not in report.text("Result")
+
+
+@pytest.mark.parametrize(
+    ("make", "words"),
+    [
+        (lambda y, v: em.meta(y[:, 0], v[:, 0], "fixed"), "fixed-effect"),
+        (lambda y, v: em.meta(y[:1, 0], v[:1, 0]), "With one study"),
+        (lambda y, v: em.meta(y[:, 0], v[:, 0], moderators=y[:, 1]), "regressed on"),
+        (lambda y, v: em.meta(y, v, "dl", correlation=0.3), "Jackson et al. 2013"),
+        (lambda y, v: em.pool(y, v), "5 sets of estimates"),
+    ],
+)
+def test_results_without_participants(page, make, words):
+    y = np.random.default_rng(1).normal(size=(5, 2))
+    report = page(make(y, np.full((5, 2), 0.1)))
+    assert words in report.text("Methods")
+    assert "Participants" not in report.titles
+
+
+def test_cohort_results_stand_alone(page, cohort):
+    fit = em.fit(cohort.complete, cohort.formula)
+    assert "Grambsch" in page(fit.proportional_hazards()).text("References")
+    assert "relative to cd4 = 100" in page(fit.curve("cd4", ref=100)).text("Methods")
+    assert "new row" in page(fit.predict({"cd4": 50, "vl": 9000}, 1)).text("Result").lower()
+
+
+def test_refusals(cohort, tmp_path):
+    fit = em.fit(cohort.complete, cohort.formula)
+    for arguments in ["r.pdf"], ["no/r.html"], ["r.html", cohort.data]:
+        with pytest.raises(em.EpimendError):
+            fit.report(tmp_path / arguments[0], *arguments[1:])
+    assert list(tmp_path.iterdir()) == []
