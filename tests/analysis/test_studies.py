@@ -121,6 +121,14 @@ def test_variance_components_are_pooled(linear):
     assert "Variance components" in repr(result)
 
 
+def test_the_prediction_interval_holds_the_confidence_interval(linear):
+    table = em.analyze(
+        linear.data[:800], FORMULA, study="study", across="mlmi", m=2, seed=1
+    ).table()
+    assert (table["df"] < 2).any()  # fewer than the prediction interval has
+    assert ((table["pi_low"] <= table["ci_low"]) & (table["ci_high"] <= table["pi_high"])).all()
+
+
 def test_one_study(linear):
     alone = linear.complete[:200]
     row = em.two_stage(alone, FORMULA, study="study").table().loc["x1"]

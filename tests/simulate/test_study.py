@@ -116,10 +116,13 @@ def test_a_cluster_gives_the_local_numbers_even_if_a_worker_dies(cluster, tmp_pa
     address, workers = cluster
     simulated = em.simulate.hiv(500, seed=1)
 
-    def both(**more):
-        study = em.simulate.run("hiv", 150, n=500, analyses=["overimputation"], seed=1, **more)
+    readings = em.simulate.scenario("replicates", 300, seed=1).complete
+
+    def everything():
+        study = em.simulate.run("hiv", 150, n=500, analyses=["overimputation"], seed=1)
         result = em.analyze(simulated.data, simulated.formula, m=6, seed=1, **simulated.options)
-        return study.estimates, result.table()
+        posterior = em.misclassified(readings, "y ~ x", sensitivity=0.95, specificity=0.95, seed=1)
+        return study.estimates, result.table(), posterior.table()
 
     def ending_a_worker(items, total, label):
         for done, item in enumerate(items):
@@ -127,11 +130,11 @@ def test_a_cluster_gives_the_local_numbers_even_if_a_worker_dies(cluster, tmp_pa
                 workers[0].kill()
             yield item
 
-    local = both()
+    local = everything()
     monkeypatch.setattr("epimend.core.parallel.track", ending_a_worker)
     monkeypatch.setattr("epimend.core.parallel._run_batch", None)  # so nothing can run here
     with connected(address):
-        remote = both()
+        remote = everything()
     assert workers[0].wait(5) != 0
     for ours, theirs in zip(local, remote, strict=True):
         pd.testing.assert_frame_equal(ours, theirs, check_exact=True)

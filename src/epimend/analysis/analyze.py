@@ -18,7 +18,7 @@ from epimend.core.parallel import resolve_seed
 from epimend.data.formula import parse_formula
 from epimend.data.weights import Weights, with_weights
 from epimend.imputation.api import model_and_options
-from epimend.imputation.imputations import Imputations, Recipe
+from epimend.imputation.imputations import Imputations
 from epimend.imputation.imputer import Imputer
 from epimend.imputation.options import MOST_IMPUTATIONS, Options, as_names, require_count
 from epimend.models.curve import Curve, curve_of
@@ -85,9 +85,7 @@ class Plan:
             if needed > PILOT_M:
                 imputations = imputer.draw(min(needed, MOST_AUTOMATIC_M), self.workers)
                 result = self.fit(imputations, result)
-        own = model.specification
-        recipe = Recipe(own, options, own.weights, own.cluster)
-        return Analysis(self, result, replace(imputations, recipe=recipe))
+        return Analysis(self, result, imputations)
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -77,4 +77,4 @@ def fit_source(source: Source, workers: int | None, done: Fit | None = None) -> 
         fits = list(done.fits) if isinstance(done, PooledFit) else [result]
         fits += parallel_map(fit_imputation, range(len(fits), source.m), workers, "Fitting")
         result = PooledFit.of(fits)
-    return replace(result, about=source.describe(result.about), samples=samples)
+    return replace(result, about=source.describe(result.about), samples=samples, source=source)

@@ -70,8 +70,8 @@ class Adjustments:
             stacked /= np.maximum(np.linalg.norm(stacked, axis=1, keepdims=True), 1e-300)
             # Short of 1, which a confounder that is constant in this study would give.
             own = (1 - 1e-8) * np.einsum("aij,bij->jab", stacked, stacked)
-            own[:, *np.diag_indices(len(which))] = 1
-            correlation[:, *np.ix_(which, which)] = own
+            own[:, np.eye(len(which), dtype=bool)] = 1
+            correlation[np.ix_(range(shape[0]), which, which)] = own
         return Adjusted(estimates, correlation * se[:, :, None] * se[:, None, :], status)
 
     def _resampled(self, sample: Sample, values: Values, study: int) -> Iterator[Outcome]:

@@ -19,7 +19,7 @@ from epimend.imputation.imputer import Imputer
 from epimend.imputation.options import Options
 from epimend.models.model import Model
 from epimend.models.response import RATIOS, TITLES
-from epimend.models.result import Result, Summary, wald_table
+from epimend.models.result import Result, Summary, wald_table, with_prediction
 from epimend.stats.meta import prediction_limits
 from epimend.stats.multivariate_meta import fit_multivariate_meta
 from epimend.stats.rubin import rubin
@@ -55,13 +55,17 @@ class Fpama(Result):
     by_study: Adjusted
     weights: FloatArray
     about: Summary
+    model: Model
+    study: str
+    seed: int
     comparison: Callable[[bool, float], pd.DataFrame] | None = None
 
     def _table(self, level: float) -> pd.DataFrame:
         coef, counts = self.coef[:, 0], (self.weights > 0).sum(axis=0)
         low, high = prediction_limits(coef, self.tau2 + self.variance, counts, level)
-        extra = {"df": self.df, "tau2": self.tau2, "pi_low": low, "pi_high": high}
-        return wald_table(self.terms, coef, np.sqrt(self.variance), self.df, level, extra)
+        extra = {"df": self.df, "tau2": self.tau2}
+        table = wald_table(self.terms, coef, np.sqrt(self.variance), self.df, level, extra)
+        return with_prediction(table, low, high)
 
     def summary(self) -> Summary:
         return replace(self.about, tables={"Share of the information": self.contributions()})
@@ -151,7 +155,20 @@ def fit_fpama(model: Model, terms: Sequence[str], settings: Settings) -> Fpama:
     title = f"Fully and partially adjusted meta-analysis: {TITLES[model.family]}"
     about = Summary(title, RATIOS.get(model.family), methods, tuple(notes))
     return Fpama(
-        tuple(terms), coef, variance, df, tau2, labels, names, own, pooled, weights.T, about
+        tuple(terms),
+        coef,
+        variance,
+        df,
+        tau2,
+        labels,
+        names,
+        own,
+        pooled,
+        weights.T,
+        about,
+        model,
+        settings.study,
+        settings.seed,
     )
 
 
@@ -200,7 +217,7 @@ def _pooled(estimates: FloatArray, covariances: FloatArray) -> tuple[FloatArray,
 
 def _meta_analysed(term: str, estimates: FloatArray, covariances: FloatArray, method: str) -> tuple:
     """Arrays are (data sets, studies, adjustments, ...)."""
-    reported = ~np.isnan(estimates).any(axis=0)
+    reported = ~np.isnan(estimates.sum(axis=0))
     if (full := reported[:, 0].sum()) < FEWEST_FULL_STUDIES:
         raise DataError(
             f"Only {counted(full, 'study')} can give a fully adjusted estimate of {term!r}; "

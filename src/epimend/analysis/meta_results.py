@@ -9,10 +9,10 @@ from scipy import special
 
 from epimend.analysis.meta_input import Estimates
 from epimend.core.arrays import FloatArray
-from epimend.core.errors import DataError, OptionError, counted, listing, require_choice
+from epimend.core.errors import DataError, counted, listing, require_choice
 from epimend.core.files import PathLike
 from epimend.data.design import DesignMatrix
-from epimend.models.result import Result, Summary, exponentiated, wald_table
+from epimend.models.result import Result, Summary, exponentiated, require_level, wald_table
 from epimend.stats.meta import (
     Heterogeneity,
     MetaFit,
@@ -59,7 +59,7 @@ class _OfStudies(Result):
     ratio: str | None
 
     def _studies(self, outcome: int, weights: FloatArray, level: float) -> pd.DataFrame:
-        _require_level(level)
+        require_level(level)
         y, se = self.given.values[:, outcome], np.sqrt(self.given.variances[:, outcome])
         table = wald_table(self.given.studies, y, se, np.inf, level, {"weight": weights})
         return table.rename_axis("study")
@@ -67,7 +67,7 @@ class _OfStudies(Result):
     def _heterogeneity(
         self, found: Heterogeneity, level: float, design: FloatArray | None = None
     ) -> pd.Series:
-        _require_level(level)
+        require_level(level)
         limits = q_profile(self.given.values.T, self.given.variances.T, level, design)
         # A fixed effect assumes that tau² is zero; it does not estimate it.
         tau2_limits = np.full(2, np.nan) if self.method == "fixed" else limits.tau2[0]
@@ -99,7 +99,7 @@ class MetaAnalysis(_OfStudies):
 
     def leave_one_out(self, exponentiate: bool = False, level: float = 0.95) -> pd.DataFrame:
         """The analysis repeated without each study in turn."""
-        _require_level(level)
+        require_level(level)
         names, y, v = self.given.studies, self.given.values.T, self.given.variances.T
         k = len(names)
         if k < 2:
@@ -267,11 +267,6 @@ class MultivariateMetaAnalysis(_OfStudies):
 
     def _square(self, matrix: FloatArray) -> pd.DataFrame:
         return pd.DataFrame(matrix, list(self.given.outcomes), list(self.given.outcomes))
-
-
-def _require_level(level: float) -> None:
-    if not 0 < level < 1:
-        raise OptionError(f"level={level!r} must lie between 0 and 1, such as 0.95.")
 
 
 def _describe_heterogeneity(heading: str, h: pd.Series) -> str:

@@ -40,7 +40,7 @@ class Misclassified(Result):
     """
 
     def __init__(self, problem: Problem, plan: Plan, seed: int) -> None:
-        self._problem, self._plan, self.seed = problem, plan, seed
+        self.problem, self._plan, self.seed = problem, plan, seed
         self._mixture = solve(problem, plan, seed)
         self._terms = problem.outcome.design.names
         self._sds = [f"sd({groups.name})" for groups in problem.groups]
@@ -76,7 +76,7 @@ class Misclassified(Result):
         """The share of rows recorded as cases, and the true prevalence in a population that has
         the main data's covariates, averaged over the distribution of the random intercepts."""
         table = _described(pd.DataFrame({"corrected": self._mixture.prevalence}), level)
-        outcome = self._problem.outcome
+        outcome = self.problem.outcome
         recorded = np.nanmean(outcome.response.y.evaluate(outcome.values()))
         table.loc["recorded", "estimate"] = recorded
         return table.loc[["recorded", "corrected"]].rename_axis("prevalence")
@@ -97,7 +97,7 @@ class Misclassified(Result):
 
     def covariate_mix(self) -> pd.DataFrame:
         """Covariate means in the main and validation data, and their difference in SDs."""
-        return covariate_mix(self._problem, self._mixture.models)
+        return covariate_mix(self.problem, self._mixture.models)
 
     def diagnostics(self) -> pd.DataFrame:
         """Every non-latent parameter; with imputations, the worst value of any of them."""
@@ -125,9 +125,9 @@ class Misclassified(Result):
     @cached_property
     def analyses(self) -> dict[str, "Misclassified"]:
         """The results behind `compare`."""
-        measures = self._problem.measures
+        measures = self.problem.measures
         perfect = tuple(Measure(name, known=1.0) for name in MEASURES)
-        if measures == perfect and self._problem.validation is None:
+        if measures == perfect and self.problem.validation is None:
             return {"uncorrected": self}
         uncorrected = self._refit(measures=perfect, validation=None)
         constant = tuple(replace(measure, terms=()) for measure in measures)
@@ -144,7 +144,7 @@ class Misclassified(Result):
     ) -> pd.DataFrame:
         """How far each posterior mean moves, in posterior SDs, when the scales of ``priors`` are
         multiplied by each of ``factors``. Each factor samples the model again."""
-        scales, table = asdict(self._problem.priors), self.diagnostics()[["estimate", "se"]].copy()
+        scales, table = asdict(self.problem.priors), self.diagnostics()[["estimate", "se"]].copy()
         priors = [priors] if isinstance(priors, str) else priors
         for name in priors:
             require_choice("priors", name, scales)
@@ -160,7 +160,7 @@ class Misclassified(Result):
         shape = draws.index.levshape
         blocks = {
             "coefficient": ("term", self._terms, self._terms),
-            "sd": ("group", self._sds, [groups.name for groups in self._problem.groups]),
+            "sd": ("group", self._sds, [groups.name for groups in self.problem.groups]),
         }
         for measure, names, design in zip(MEASURES, models.names, models.designs, strict=True):
             blocks[f"{measure}_coefficient"] = f"{measure}_term", names, design.names
@@ -195,14 +195,14 @@ class Misclassified(Result):
         about = Summary(
             "Logistic regression of a misclassified outcome",
             "Odds ratio",
-            tuple(methods(self._problem, self._mixture, self.seed)),
-            tuple(notes(self._problem, self._mixture)),
+            tuple(methods(self.problem, self._mixture, self.seed)),
+            tuple(notes(self.problem, self._mixture)),
             {caption: table for caption, table in tables.items() if len(table)},
         )
-        return self._problem.source.describe(about)
+        return self.problem.source.describe(about)
 
     def _refit(self, **changes: Any) -> "Misclassified":
-        return Misclassified(replace(self._problem, **changes), self._plan, self.seed)
+        return Misclassified(replace(self.problem, **changes), self._plan, self.seed)
 
 
 def _described(draws: pd.DataFrame, level: float) -> pd.DataFrame:

@@ -16,7 +16,7 @@ from epimend.models.fit import require_several
 from epimend.models.model import Model, Specification
 from epimend.models.result import Summary
 
-_STUDY = re.compile("study|trial|cohort|centre|center|site", re.IGNORECASE)
+STUDY_LIKE = re.compile("study|trial|cohort|centre|center|site", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ class Source:
         candidates = [
             study,
             *formula.groups,
-            *(x for x in formula.variables if _STUDY.fullmatch(x)),
+            *(x for x in formula.variables if STUDY_LIKE.fullmatch(x)),
         ]
         study = next((name for name in candidates if name and formula.models(name)), None)
         if study is None or model.table[study].missing.any():
@@ -142,7 +142,11 @@ class Source:
         if self.imputations is None:
             return about.adding(notes=self.notes)
         record = self.imputations.record
-        return about.adding(record.methods, [*self.notes, *record.notes])
+        notes = [*self.notes, *record.notes]
+        varies = not set(self.changing).isdisjoint(self.model.response.outcome_variables)
+        if varies and self.model.family not in ("gaussian", "poisson"):
+            notes.append("Outcomes were imputed; the count of events is the first imputation's.")
+        return about.adding(record.methods, notes)
 
 
 def recorded_study(data: Any) -> str | None:

@@ -24,7 +24,7 @@ from epimend.core.files import PathLike
 from epimend.data.formula import parse_formula
 from epimend.data.weights import Weights
 from epimend.models.model import Specification
-from epimend.models.result import Result, Summary, wald_table
+from epimend.models.result import Result, Summary, wald_table, with_prediction
 from epimend.stats.meta import INTERVALS, METHODS, fit_meta, prediction_limits
 from epimend.stats.rubin import rubin
 
@@ -74,15 +74,22 @@ class TwoStage(Result):
     by_study: ByStudy
     order: str | None
     about: Summary
+    source: Source
+    study: str
 
     def _table(self, level: float) -> pd.DataFrame:
         counts = (self.by_study.weights > 0).sum(axis=0)
         low, high = prediction_limits(self.coef, self.prediction_variance, counts, level)
-        extra = {"df": self.df, "fmi": self.fmi, "mc_error": self.mc_error, "tau2": self.tau2}
-        extra |= {"i2": self.i2, "pi_low": low, "pi_high": high, "studies": counts}
+        extra = {
+            "df": self.df,
+            "fmi": self.fmi,
+            "mc_error": self.mc_error,
+            "tau2": self.tau2,
+            "i2": self.i2,
+        }
         shown = {name: values for name, values in extra.items() if values is not None}
         table = wald_table(self.terms, self.coef, np.sqrt(self.variance), self.df, level, shown)
-        return table.astype({"studies": int})
+        return with_prediction(table, low, high).assign(studies=counts)
 
     def summary(self) -> Summary:
         return self.about
@@ -201,7 +208,20 @@ def two_stage_of(source: Source, study: str, pooling: Pooling, workers: int | No
     by_study = ByStudy(studies.labels, fits.sizes, estimates, variances, weights.T, status)
     about = _describe(source, fits, by_study, pooling, order, valid)
     return TwoStage(
-        terms, coef, variance, df, fmi, mc_error, tau2, i2, predicted, by_study, order, about
+        terms,
+        coef,
+        variance,
+        df,
+        fmi,
+        mc_error,
+        tau2,
+        i2,
+        predicted,
+        by_study,
+        order,
+        about,
+        source,
+        study,
     )
 
 

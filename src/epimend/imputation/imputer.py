@@ -10,7 +10,7 @@ from epimend.data.design import MOST_CELLS, MOST_COLUMNS
 from epimend.data.table import Table
 from epimend.imputation.choice import choose_across, choose_method, is_linear, unmeasured
 from epimend.imputation.declare import declared_errors
-from epimend.imputation.imputations import Imputations, Record, Replaced
+from epimend.imputation.imputations import Imputations, Recipe, Record, Replaced
 from epimend.imputation.options import MOST_IMPUTATIONS, Options, require_count
 from epimend.imputation.posing import pose
 from epimend.imputation.problem import Problem
@@ -45,6 +45,7 @@ class Imputer:
         seed: int | None,
     ) -> None:
         self.table, self.seed = table, resolve_seed(seed)
+        self.recipe = Recipe(model.specification if model else None, options, weights, cluster)
         self.problem = problem = pose(table, model, options, weights, cluster)
         self.across, self.reason = choose_across(problem)
         self.method = choose_method(problem, self.across)
@@ -74,7 +75,7 @@ class Imputer:
             values = new.values if old is None else np.concatenate([old.values, new.values])
             self.cells[name] = Replaced(new.rows, values)
         chains = self.sampler.account.traces
-        return Imputations(self.table, m, dict(self.cells), self._record(m), chains)
+        return Imputations(self.table, m, dict(self.cells), self._record(m), chains, self.recipe)
 
     def _replaced(self, drawn: Cells, count: int) -> dict[str, Replaced]:
         """Drawn cells, together with those that constants, clusters or a gold standard settle."""

@@ -40,11 +40,8 @@ def _step(
     across: str | None,
     normal: bool,
 ) -> Step:
-    name, options, response = (
-        variable.name,
-        problem.options,
-        problem.model and problem.model.response,
-    )
+    name, options = variable.name, problem.options
+    response = problem.model.response if problem.model else None
     structural = response is not None and problem.surrogates.get(name, name) in response.variables
     # The analysis model ties covariates to the outcome, so their own models leave it out.
     is_covariate = design is not None and not structural

@@ -201,7 +201,7 @@ class _Builder:
     ) -> None:
         """Give one true value to rows that repeat one measurement; add other visits to the rest."""
         order = None if time is None else np.lexsort((time, clusters))
-        response = model and model.response
+        response = model.response if model else None
         for name, variable in list(self.variables.items()):
             is_outcome = response is not None and name in response.outcome_variables
             if not len(variable.rows) or (is_outcome and response and response.is_survival):

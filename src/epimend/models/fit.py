@@ -43,6 +43,7 @@ class Fit(Result):
     log_shape: "Fit | None" = field(default=None, kw_only=True)  # of a Weibull model
     regression: "Regression | None" = field(default=None, kw_only=True)  # on the sample's scale
     samples: "Samples | None" = field(default=None, kw_only=True)
+    source: Any = field(default=None, kw_only=True)  # the data or imputations, for reports
 
     @property
     def se(self) -> FloatArray:

@@ -50,8 +50,7 @@ class Result(ABC):
 
         ``exponentiate`` turns estimates and limits into ratios; ``se`` stays on the log scale.
         """
-        if not 0 < level < 1:
-            raise OptionError(f"level={level!r} must lie between 0 and 1, such as 0.95.")
+        require_level(level)
         table = self._table(level)
         return exponentiated(table) if exponentiate else table
 
@@ -101,6 +100,11 @@ class Tabulated(Result):
         return self.about
 
 
+def require_level(level: float) -> None:
+    if not 0 < level < 1:
+        raise OptionError(f"level={level!r} must lie between 0 and 1, such as 0.95.")
+
+
 def wald_table(
     terms: list[str] | tuple[str, ...],
     estimate: FloatArray,
@@ -126,6 +130,12 @@ def wald_table(
         index=pd.Index(terms, name="term"),
         columns=list(columns),
     )
+
+
+def with_prediction(table: pd.DataFrame, low: FloatArray, high: FloatArray) -> pd.DataFrame:
+    """Add prediction limits, widened where imputation makes the confidence limits the wider."""
+    low, high = np.minimum(low, table["ci_low"]), np.maximum(high, table["ci_high"])
+    return table.assign(pi_low=low, pi_high=high)
 
 
 def attempted(runs: Mapping[str, Callable[[], Result]]) -> dict[str, Result | EpimendError]:

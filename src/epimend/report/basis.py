@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from epimend.analysis.analyze import Analysis
-from epimend.analysis.source import _STUDY
+from epimend.analysis.source import STUDY_LIKE
 from epimend.data.formula import parse_formula
 from epimend.data.missingness import gaps_of
 from epimend.data.table import Groups, Table
@@ -37,7 +37,7 @@ class Basis:
         if isinstance(subject, Analysis):
             seed = subject.seed if subject.imputations else None
             return cls(subject.plan.model, subject.imputations, subject.plan.options.study, seed)
-        holder = getattr(getattr(subject, "_problem", None), "source", subject)  # misclassified
+        holder = getattr(getattr(subject, "problem", subject), "source", None) or subject
         notes = subject.summary().notes if hasattr(subject, "summary") else ()
         return cls(
             getattr(holder, "model", None),
@@ -72,7 +72,9 @@ class Basis:
         formulas = [self.model.formula] if self.model else []
         if self.imputations is not None and self.imputations.record.formula:
             formulas.append(parse_formula(self.imputations.record.formula))
-        if any(self.study in each.groups for each in formulas) and not _STUDY.fullmatch(self.study):
+        if any(self.study in each.groups for each in formulas) and not STUDY_LIKE.fullmatch(
+            self.study
+        ):
             return None
         return self.table.groups(self.study)
 

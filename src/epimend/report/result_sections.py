@@ -117,7 +117,7 @@ def _is_posterior(result: Result) -> bool:
 def _sampler(result: Any) -> Iterator[Block]:
     rows = [
         [name, f"Half-normal, scale {x:g}" if name == "sd" else f"Normal, mean 0, SD {x:g}"]
-        for name, x in asdict(result._problem.priors).items()
+        for name, x in asdict(result.problem.priors).items()
     ]
     caption = "Priors, for the parameters that the model has; continuous covariates standardised."
     yield grid(cells.Cells(["Parameters", "Prior"], rows, frozenset({0, 1})), caption)

@@ -171,7 +171,8 @@ DESIGNS: dict[str, tuple[Callable[..., Any], Callable[[M | None], dict[str, Anal
     "meta": (meta, _meta),
     "consortium": (consortium, _consortium),
     "dental": (dental, _dental),
-} | {
+}
+DESIGNS |= {
     name: (partial(scenario, name), _without_emb if name in _BEYOND_EMB else _single_study)
     for name in SCENARIOS
 }

@@ -67,7 +67,7 @@ def rehearse(
     spoiler = _Spoiler(
         table.frame,
         formula,
-        analyze(table.frame, formula, **options | {"auxiliary": None}).table()["estimate"],
+        analyze(table.frame, formula, **options).table()["estimate"],
         {name: _chances(table, name, share, outcome) for name, share in hide.items()},
         [(_scale(table, key, sd), sd) for key, sd in errors.items()],
         _units(table, options.get("study"), options.get("cluster")),

@@ -53,6 +53,12 @@ class SimulationStudy:
 
         return performance_plot(self, path)
 
+    def report(self, path: PathLike) -> None:
+        """Write the table and the plot as one HTML file."""
+        from epimend.report.document import write_report
+
+        write_report(self, path)
+
     def __repr__(self) -> str:
         from epimend.report.simulation_text import performance_text
 

@@ -133,7 +133,7 @@ def _linearised(
 
 def _heterogeneity(
     estimates: FloatArray, within: FloatArray, penalty: FloatArray | None
-) -> tuple[FloatArray, FloatArray, FloatArray]:
+) -> tuple[FloatArray, FloatArray, IntArray]:
     """By parameter: the between-study variance, a typical within-study one, and how many tell."""
     variances = within.diagonal(axis1=1, axis2=2)
     tells = True if penalty is None else variances * penalty.diagonal() < 0.5
@@ -143,7 +143,7 @@ def _heterogeneity(
 
 
 def _drawn_between(
-    between: FloatArray, typical: FloatArray, counts: FloatArray, rng: np.random.Generator
+    between: FloatArray, typical: FloatArray, counts: IntArray, rng: np.random.Generator
 ) -> FloatArray:
     df = np.maximum(counts - 1, FEWEST_DF)
     return np.maximum((between + typical) * df / rng.chisquare(df) - typical, 0)

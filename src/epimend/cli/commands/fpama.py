@@ -37,9 +37,6 @@ def command(
     """
     from epimend.analysis.fpama import fpama
     from epimend.core.parallel import resolve_seed
-    from epimend.data.formula import parse_formula
-    from epimend.models.model import Model, Specification
-    from epimend.report.basis import Basis
 
     data, kinds, seed = reading.read(file), by_name("--kind", kind), resolve_seed(running.seed)
     result = fpama(
@@ -48,9 +45,6 @@ def command(
         **asdict(modelling),
     )  # fmt: skip
     findings = Findings.of(result, seed)
-    specification = Specification(parse_formula(formula), **asdict(modelling))
-    model = Model(specification, specification.table(data, kinds, study=study))
-    findings.basis = Basis(model, study=study, seed=seed)
     findings.plots["adjustment"] = lambda: [result.plot()]
     if compare:
         findings.add_comparison(result)

@@ -2,12 +2,14 @@
 
 import os
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy import special
 
 from epimend.core.arrays import BoolArray, FloatArray
-from epimend.core.parallel import single_threaded
+from epimend.core.cluster import active_client
+from epimend.core.parallel import parallel_map, single_threaded
 from epimend.core.progress import track
 from epimend.stats.misclassification.coordinates import (
     Bounds,
@@ -102,6 +104,11 @@ def quadrature_error(model: Model, draws: FloatArray) -> float:
     return float(np.std(changes))
 
 
+def _one_chain(target: Target, settings: Run, origin: tuple[FloatArray, int]) -> Chain:
+    (chain,) = sample_chains(target, origin[:1], origin[1:], settings, 1)
+    return chain
+
+
 def _sample(
     study: Study, model: Model, plan: Plan, rng: np.random.Generator
 ) -> tuple[Posterior, FloatArray]:
@@ -118,8 +125,12 @@ def _sample(
             len(model.prior_sd),
         )
         seeds = rng.integers(2**62, size=len(starts)).tolist()
+        label = "Tuning" if settings is PILOT else "Sampling"
+        if plan.threads is None and active_client() is not None:
+            pairs = list(zip(starts, seeds, strict=True))
+            return parallel_map(partial(_one_chain, target, settings), pairs, None, label)
         chains = sample_chains(target, starts, seeds, settings, threads)
-        return list(track(chains, len(starts), "Tuning" if settings is PILOT else "Sampling"))
+        return list(track(chains, len(starts), label))
 
     coordinates = tuned_coordinates(model, bounds, _first_guess(study, size)[None])
     (pilot,) = run(coordinates, [rng.uniform(-0.5, 0.5, size)], PILOT)
