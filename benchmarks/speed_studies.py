@@ -75,8 +75,10 @@ def consortium() -> None:
     report("One MLMI draw, cold", draw, "glmer", theirs["mixed"], 200)
     ours = seconds(lambda: em.fpama(data, formula, study="study", workers=1).table())
     report("FPAMA", ours, "200 bootstrap replicates of glm, scaled", theirs["bootstrap"], 100)
-    ours = seconds(lambda: impute(formula, across="two-stage", m=1))
-    report("One two-stage imputation", ours, "glm + metafor", theirs["two_stage"], 10)
+    # R only fits, as it would again for each imputation; ours also checks the data and draws.
+    for m in (1, 20):
+        ours = seconds(lambda m=m: impute(formula, across="two-stage", m=m))
+        report(f"Two-stage imputation, m={m}", ours, "glm + metafor", m * theirs["two_stage"], 10)
     ours = seconds(lambda: impute(formula, across="mlmi", m=5))
     report("MLMI, m=5", ours, "jomo, 1,000 iterations, scaled", 1000 * theirs["iteration"], 10)
     print(f"  peak memory {peak_megabytes():.0f} MB (target 500)")

@@ -39,7 +39,6 @@ class Findings:
     main: str = ""  # the part that --format prints, if not the first
     plots: dict[str, Callable[[], list[Any]]] = field(default_factory=dict)
     subject: Any = None  # of the report
-    basis: Any = None  # its data, if it keeps none
     data: Any = None  # a data frame or imputations, for --output
     remark: str = ""
     seed: int | None = None
@@ -94,7 +93,7 @@ class Findings:
         from epimend.report.document import write_report
 
         further = [{part.title: part.result} for part in self.parts if part.result is not None]
-        write_report(self.subject, path, further, self.basis, hashes)
+        write_report(self.subject, path, further, hashes)
 
 
 IMPUTATION_PLOTS = ("imputed", "missingness", "convergence", "overimputation")

@@ -82,6 +82,9 @@ class Distinct(Categorical):
     def codes(self, values: Values) -> IntArray:
         return np.searchsorted(self.support, self.argument.evaluate(values))
 
+    def basis(self, values: Values) -> FloatArray:
+        return (self.argument.evaluate(values) == self.support[self.shown, None]).astype(np.float64)
+
     def unseen(self, values: Values) -> BoolArray:
         return ~np.isin(self.argument.evaluate(values), self.support)
 

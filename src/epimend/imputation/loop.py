@@ -1,11 +1,11 @@
 """The chained-equations loop, which serves plain and compatible imputation alike."""
 
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from epimend.core.arrays import FloatArray
+from epimend.core.arrays import FloatArray, IntArray
 from epimend.core.errors import ConvergenceError, listing
 from epimend.core.parallel import stream
 from epimend.imputation.emb import Draws, EmBootstrap
@@ -46,40 +46,56 @@ class Loop:
         if not any(step.accepts for step in self.steps):
             self.design = None
         self.iterates = not self.steps[0].alone
-        self.start = EmBootstrap(problem) if self.iterates else None
         self.traced = [f"mean of {label_of(step.variable)}" for step in self.steps]
         if self.design is not None:
             blocks = self.design.involving(problem.uncertain)
             self.watched = np.r_[*(block.columns for block in blocks)]
             self.traced += [f"coefficient of {self.design.names[k]}" for k in self.watched]
-        # Where nothing iterates, one fit serves every imputation.
-        self.memories: list[dict] = [{} for _ in self.steps]
-        if not self.iterates:
-            self.memories = [self.advance(Chain(stream(0)), 1, False).states[0].memory]
+        if self.iterates:
+            self.start = EmBootstrap(problem)
+        else:
+            self._prepare_once()
+
+    def _prepare_once(self) -> None:
+        """Where nothing iterates, one task and one warm start serve every imputation."""
+        (step,) = self.steps
+        variable = step.variable
+        stand_ins = np.resize(variable.recorded[variable.informed], len(variable.rows))
+        self.space = self._workspace({variable.name: stand_ins})
+        self.task = step.task(self.space, *self._predictors_by_step(self.space)[0], {})
+        with np.errstate(all="ignore"):
+            step.predict(self.task, stream(0))
+
+    def _draw_once(self, chain: Chain) -> Chain:
+        (step,), task = self.steps, replace(self.task, memory=deepcopy(self.task.memory))
+        chain.states = [StepState()]
+        with np.errstate(all="ignore"):
+            draws = step.update(task, self.space, chain.states[0], chain.rng)
+        chain.draws, chain.trace = {step.variable.name: draws}, [np.array([draws.mean()])]
+        return chain
 
     def advance(self, chain: Chain, cycles: int, redraw_errors: bool) -> Chain:
         """Run more cycles; ``redraw_errors`` first draws any estimated error parameters anew."""
+        if not self.iterates:
+            return self._draw_once(chain)
         rng = chain.rng
         if not chain.states:
-            chain.states = [StepState(memory=deepcopy(memory)) for memory in self.memories]
-            initial = self._initial_draws(rng)
+            chain.states = [StepState() for _ in self.steps]
+            initial = self.start.draw(rng)
             chain.draws = {step.variable.name: initial[step.variable.name] for step in self.steps}
             for step, state in zip(self.steps, chain.states, strict=True):
                 step.set_error(state, None)
         for step, state in zip(self.steps, chain.states, strict=True) if redraw_errors else ():
             step.set_error(state, rng)
         space = self._workspace(chain.draws)
-        matrix = space.predictors
-        prior = weak_prior(matrix.Z.T, matrix.indicator)
-        columns = [matrix.columns_of(step.predictors) for step in self.steps]
-        priors = [prior[np.ix_(chosen, chosen)] for chosen in columns]
+        predictors = self._predictors_by_step(space)
         # Proposals outside the domain of a term give NaN, and are rejected.
         with np.errstate(all="ignore"):
             for _ in range(cycles):
                 watched = self._redraw_outcome(space, chain)
-                for k, (step, state) in enumerate(zip(self.steps, chain.states, strict=True)):
-                    draws = step.update(space, columns[k], priors[k], state, rng)
-                    chain.draws[step.variable.name] = draws
+                for step, own, state in zip(self.steps, predictors, chain.states, strict=True):
+                    task = step.task(space, *own, state.memory)
+                    chain.draws[step.variable.name] = step.update(task, space, state, rng)
                 if space.outcome is not None:
                     space.outcome.refresh(space.values, list(chain.draws))
                 means = [draws.sum() / len(draws) for draws in chain.draws.values()]
@@ -99,12 +115,12 @@ class Loop:
                 "Check them for extreme values, or use method='chained'."
             ) from None
 
-    def _initial_draws(self, rng: np.random.Generator) -> Draws:
-        if self.start is not None:
-            return self.start.draw(rng)
-        variable = self.steps[0].variable
-        observed = variable.recorded[variable.informed]
-        return {variable.name: np.resize(observed, len(variable.rows))}
+    def _predictors_by_step(self, space: Workspace) -> list[tuple[IntArray, FloatArray]]:
+        """Each step's columns, and the prior on their coefficients."""
+        matrix = space.predictors
+        prior = weak_prior(matrix.Z.T, matrix.indicator)
+        columns = [matrix.columns_of(step.predictors) for step in self.steps]
+        return [(chosen, prior[np.ix_(chosen, chosen)]) for chosen in columns]
 
     def _workspace(self, draws: Draws) -> Workspace:
         problem = self.problem

@@ -11,7 +11,7 @@ from epimend.data.table import Groups
 from epimend.imputation.conditionals import Conditional, Task
 from epimend.imputation.variables import Discrete
 from epimend.stats.glm import Binomial, Gaussian, softplus
-from epimend.stats.hierarchical import StudyDraws, draw_mixed, draw_two_stage
+from epimend.stats.hierarchical import StudyDraws, draw_mixed, draw_two_stage, fit_two_stage
 from epimend.stats.mixed import fit_mixed
 from epimend.stats.predictive import Categorical, Normal, Predictive
 
@@ -73,14 +73,15 @@ def _mixed(published: bool, task: Task, family: str, rng: np.random.Generator) -
 
 
 def _two_stage(task: Task, family: str, rng: np.random.Generator) -> StudyDraws:
-    assert task.studies is not None
-    kind, weights = Gaussian if family == "gaussian" else Binomial, task.weights
-    each = [
-        (kind(task.y[rows], None if weights is None else weights[rows]), task.X[rows])
-        if len(rows) and (weights is None or weights[rows].any())
-        else None
-        for rows in Groups("", task.studies.fitted, ("",) * task.studies.count).rows()
-    ]
-    draws = draw_two_stage(each, task.prior, task.memory.get("modes"), rng)
-    task.memory["modes"] = draws.modes
-    return draws
+    studies, memory, weights = task.studies, task.memory, task.weights
+    assert studies is not None
+    if family == "gaussian" or not (studies.unchanging and "fit" in memory):
+        kind = Gaussian if family == "gaussian" else Binomial
+        each = [
+            (kind(task.y[rows], None if weights is None else weights[rows]), task.X[rows])
+            if len(rows) and (weights is None or weights[rows].any())
+            else None
+            for rows in Groups("", studies.fitted, ("",) * studies.count).rows()
+        ]
+        memory["fit"] = fit_two_stage(each, task.prior, memory.get("fit"), rng)
+    return draw_two_stage(memory["fit"], rng)

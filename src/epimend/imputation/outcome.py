@@ -142,7 +142,7 @@ class StudyOutcomeModel(OutcomeModel):
         ]
 
     def redraw(self, memory: dict[str, Any], rng: np.random.Generator) -> FloatArray:
-        from epimend.stats.hierarchical import draw_two_stage
+        from epimend.stats.hierarchical import draw_two_stage, fit_two_stage
 
         X, p = self.matrix.X, self.matrix.X.shape[1]
         every: Any = self.likelihood
@@ -150,8 +150,8 @@ class StudyOutcomeModel(OutcomeModel):
             (each, X[rows]) if each.weighted(np.ones(len(rows))).any() else None
             for each, rows in zip(every, self.parts, strict=True)
         ]
-        draws = draw_two_stage(studies, self.prior, memory.get("modes"), rng)
-        memory["modes"] = draws.modes
+        memory["fit"] = fit_two_stage(studies, self.prior, memory.get("fit"), rng)
+        draws = draw_two_stage(memory["fit"], rng)
         self.coef = draws.coef[:, :p] / self.matrix.spread
         self.eta = np.einsum("ij,ij->i", X, draws.coef[self.codes, :p])
         extras = draws.variance[:, None] if isinstance(every[0], Gaussian) else draws.coef[:, p:]

@@ -112,7 +112,7 @@ class ChainSampler(Sampler):
         loop, cycles = self.loop, self.problem.options.cycles
         if cycles is not None or not loop.iterates:
             fresh = [Chain(rng) for rng in self._streams(self.drawn, count)]
-            chains = self._advanced(fresh, cycles if cycles and loop.iterates else 1, True, workers)
+            chains = self._advanced(fresh, cycles or 1, True, workers)
             if not self.drawn:
                 self._record(chains)
             yield from (chain.imputation for chain in chains)

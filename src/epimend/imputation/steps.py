@@ -123,24 +123,21 @@ class Step:
             state.error = variable.misreading.stated(rng)[:, None]
         state.memory.pop("evidence", None)
 
+    def predict(self, task: Task, rng: np.random.Generator) -> Predictive:
+        try:
+            return self.model(task, rng)
+        except ConvergenceError as error:
+            raise ConvergenceError(
+                f"Cannot impute {self.variable.name!r}: {error}. Give it fewer predictors "
+                "(predictors=) or another model (models=)."
+            ) from None
+
     def update(
-        self,
-        space: Workspace,
-        columns: IntArray,
-        prior: FloatArray,
-        state: StepState,
-        rng: np.random.Generator,
+        self, task: Task, space: Workspace, state: StepState, rng: np.random.Generator
     ) -> FloatArray:
         """Redraw the variable, and give its new working values in the unknown rows."""
         variable, name = self.variable, self.variable.name
-        try:
-            predictive = self.model(self._task(space, columns, prior, state), rng)
-        except ConvergenceError as error:
-            raise ConvergenceError(
-                f"Cannot impute {name!r}: {error}. Give it fewer predictors (predictors=) or "
-                "another model (models=)."
-            ) from None
-        predictive = self._with_readings(predictive, space, state, rng)
+        predictive = self._with_readings(self.predict(task, rng), space, state, rng)
         outcome = space.outcome if self.accepts else None
         if outcome is not None:
             eta = outcome.predictor(name, self.rows, space.values)
@@ -165,9 +162,7 @@ class Step:
             state.shifted = shifted if self.target_of is None else shifted[self.target_of]
         return predictive.sample(rng)
 
-    def _task(
-        self, space: Workspace, columns: IntArray, prior: FloatArray, state: StepState
-    ) -> Task:
+    def task(self, space: Workspace, columns: IntArray, prior: FloatArray, memory: dict) -> Task:
         studies, fit_rows = self.problem.studies, self.fit_rows
         everywhere = isinstance(fit_rows, slice) and len(self.targets) == self.problem.n
         X = space.predictors.gathered(columns, fit_rows)
@@ -181,7 +176,7 @@ class Step:
         y = space.working[self.variable.name][fit_rows]
         if len(y) < 2 * len(X):  # more parameters than the rows can bear
             prior = prior + np.diag(np.append(0.0, np.full(len(X) - 1, len(X) / 2)))
-        task = Task(self.variable, y, X.T, X_new.T, prior, *self._sampling, state.memory)
+        task = Task(self.variable, y, X.T, X_new.T, prior, *self._sampling, memory)
         if studies is None:
             return task
         # A centre of a study that never measured the variable is taken to be like the others.

@@ -44,13 +44,12 @@ def write_report(
     subject: "Result | Imputations | SimulationStudy",
     path: PathLike,
     further: Iterable[Result | Mapping[str, Result]] = (),
-    basis: Basis | None = None,
     hashes: Mapping[str, str] | None = None,
 ) -> None:
-    """``basis`` supplies the data of a result that keeps none; ``hashes`` are by file name."""
+    """``hashes`` are by file name."""
     if Path(path).suffix.lower() not in (".html", ".htm"):
         raise OptionError(f"Cannot write a report as {str(path)!r}. End its name in .html.")
-    basis = basis or Basis.of(subject)
+    basis = Basis.of(subject)
     with replacing(path) as scratch:
         scratch.touch()  # a missing folder fails now, rather than after the plots
         if isinstance(subject, Result):

@@ -25,7 +25,16 @@ Study = tuple[Likelihood, FloatArray] | None  # an outcome and its design; None 
 class StudyDraws:
     coef: FloatArray  # (K, parameters)
     variance: FloatArray  # (K,) of the residuals; ones unless the model is linear
-    modes: FloatArray  # (K, parameters) the next draw's warm start
+
+
+@dataclass(frozen=True)
+class TwoStageFit:
+    used: list[int]  # the studies with data, to which the next three belong
+    estimates: FloatArray  # (used, parameters)
+    within: FloatArray  # (used, parameters, parameters)
+    modes: FloatArray  # (used, parameters) shrunken; the next fit's warm start
+    variance: FloatArray  # (K,)
+    penalty: FloatArray
 
 
 def draw_mixed(
@@ -67,16 +76,16 @@ def draw_mixed(
     )
     by_study = np.tile(coef, (K, 1))
     by_study[:, varying] += effects.modes + _noise(effects.covariances, rng)
-    return StudyDraws(by_study, np.full(K, variance), by_study)
+    return StudyDraws(by_study, np.full(K, variance))
 
 
-def draw_two_stage(
+def fit_two_stage(
     studies: Sequence[Study],
     prior: FloatArray,
-    start: FloatArray | None,
+    start: TwoStageFit | None,
     rng: np.random.Generator,
-) -> StudyDraws:
-    """Meta-analyse the studies' own regressions (Resche-Rigon and White 2018).
+) -> TwoStageFit:
+    """Each study's own regression; in a linear model, given a draw of its residual variance.
 
     Each study's likelihood is taken as normal around its shrunken estimate rather than its own
     maximum. That is the same for a large study, and stays sound for a sparse or separated one.
@@ -89,11 +98,11 @@ def draw_two_stage(
     if linear:  # the prior is in units of the outcome's variance, and leaves its level free
         penalty = penalty / _outcome_variance(studies)
         penalty[0, 0] *= 1e-9
-    modes = np.array([each.initial(X) for each, X in fitted]) if start is None else start[used]
+    modes = np.array([each.initial(X) for each, X in fitted]) if start is None else start.modes
     tolerance = 0.02 * np.sqrt(sum(each.effective_size for each, _ in fitted) * len(used))
     for _ in range(MOST_LINEARISATIONS):
         estimates, within = _linearised(fitted, modes, variance[used], penalty)
-        between, typical, counts = _heterogeneity(estimates, within, penalty)
+        between = _heterogeneity(estimates, within, penalty)[0]
         mean, _ = _overall(estimates, within, between, penalty)
         step = _shrunken(estimates, within, mean, between)[0] - modes
         length = np.vecdot(step, np.linalg.solve(within, step[..., None])[..., 0])
@@ -101,15 +110,32 @@ def draw_two_stage(
         modes = modes + step / (1 if linear else np.maximum(np.abs(step).max(axis=1), 1)[:, None])
         if length.sum() < tolerance or (linear and start is not None):
             break
-    between = _drawn_between(between, typical, counts, rng)
+    return TwoStageFit(used, estimates, within, modes, variance, penalty)
+
+
+def draw_two_stage(fit: TwoStageFit, rng: np.random.Generator) -> StudyDraws:
+    """Meta-analyse the studies' regressions, and draw each one's (Resche-Rigon and White 2018)."""
+    coef = _drawn_by_study(fit.estimates, fit.within, fit.penalty, fit.used, len(fit.variance), rng)
+    return StudyDraws(coef, fit.variance)
+
+
+def _drawn_by_study(
+    estimates: FloatArray,
+    within: FloatArray,
+    penalty: FloatArray | None,
+    used: list[int],
+    count: int,
+    rng: np.random.Generator,
+) -> FloatArray:
+    between, typical, counts = _heterogeneity(estimates, within, penalty)
+    df = np.maximum(counts - 1, FEWEST_DF)
+    between = np.maximum((between + typical) * df / rng.chisquare(df) - typical, 0)
     mean, cov = _overall(estimates, within, between, penalty)
     mean = mean + cholesky(cov) @ rng.standard_normal(len(mean))
-    coef = mean + np.sqrt(between) * rng.standard_normal((len(studies), len(mean)))
+    drawn = mean + np.sqrt(between) * rng.standard_normal((count, len(mean)))
     own, conditional = _shrunken(estimates, within, mean, between)
-    coef[used] = own + _noise(conditional, rng)
-    every_mode = np.tile(mean, (len(studies), 1))
-    every_mode[used] = modes
-    return StudyDraws(coef, variance, every_mode)
+    drawn[used] = own + _noise(conditional, rng)
+    return drawn
 
 
 def _linearised(
@@ -140,13 +166,6 @@ def _heterogeneity(
     found = fit_meta(np.where(tells, estimates, np.nan).T, variances.T, "dl", "normal")
     spread = found.heterogeneity
     return np.nan_to_num(spread.tau2), np.nan_to_num(spread.typical_variance), found.n_studies
-
-
-def _drawn_between(
-    between: FloatArray, typical: FloatArray, counts: IntArray, rng: np.random.Generator
-) -> FloatArray:
-    df = np.maximum(counts - 1, FEWEST_DF)
-    return np.maximum((between + typical) * df / rng.chisquare(df) - typical, 0)
 
 
 def _overall(
@@ -188,13 +207,8 @@ def _residual_variances(
     half = df[tells] / 2
     logs = (np.log(squares[tells] / 2) - special.digamma(half))[:, None]
     within = special.polygamma(1, half)[:, None, None]
-    between = _drawn_between(*_heterogeneity(logs, within, None), rng)
-    mean, cov = _overall(logs, within, between, None)
-    mean = mean + np.sqrt(cov[0]) * rng.standard_normal(1)
-    drawn = mean + np.sqrt(between) * rng.standard_normal((len(studies), 1))
-    own, conditional = _shrunken(logs, within, mean, between)
-    drawn[tells] = own + _noise(conditional, rng)
-    return np.exp(drawn[:, 0])
+    used = np.flatnonzero(tells).tolist()
+    return np.exp(_drawn_by_study(logs, within, None, used, len(studies), rng)[:, 0])
 
 
 def _outcome_variance(studies: Sequence[Study]) -> float:
