@@ -226,3 +226,19 @@ def test_one_observed_value_is_too_few_to_impute_a_study_alone(linear):
     with pytest.raises(em.DataError, match="under three observed values in '1'"):
         em.impute(data, FORMULA, study="study", across="within")
     assert em.impute(data, FORMULA, study="study", m=1, seed=1)[0]["x2"][:200].std() > 0.5
+
+
+@pytest.mark.parametrize("errors", [{}, {"baseline": 0.5}])
+def test_repeated_measures_with_gaps_in_a_baseline_value(errors):
+    rng, person = np.random.default_rng(1), np.repeat(np.arange(1500), 4)
+    baseline, x = rng.normal(size=1500), rng.normal(size=6000)
+    y = rng.normal((baseline + rng.normal(0, 0.7, 1500))[person] + 0.5 * x)
+    recorded = rng.normal(baseline, errors.get("baseline", 0))
+    recorded[y.reshape(-1, 4).mean(axis=1) + rng.logistic(size=1500) > 0.7] = np.nan
+    data = pd.DataFrame({"person": person, "y": y, "x": x, "baseline": recorded[person]})
+    data.loc[::7, "x"] = np.nan
+    result = em.analyze(data, "y ~ x + baseline + (1 | person)", errors=errors, m=8, seed=1)
+    assert (result.imputations[0].groupby("person")["baseline"].nunique() == 1).all()
+    assert np.abs((result.coef - [0, 0.5, 1]) / result.se).max() < 4
+    shortcut = result.analyses()["complete cases"]
+    assert np.abs((shortcut.coef - [0, 0.5, 1]) / shortcut.se).max() > 4

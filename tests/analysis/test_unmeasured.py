@@ -34,6 +34,7 @@ def test_the_default_borrows_says_why_and_compares(consortium):
     result = em.analyze(consortium.data, consortium.formula, study="study", m=5, seed=1)
     assert "some never measured 'hpylori'" in " ".join(result.summary().methods)
     assert result.order == "meta-first"
+    assert "'hpylori' in '7', '8'" in result.summary().notes[0]
     table = result.compare().loc[HIGH].unstack()
     assert set(table.index) == {"complete studies", "confounder left out", "FPAMA", "imputed"}
     assert table["estimate"].idxmin() == "confounder left out"

@@ -14,6 +14,8 @@ from epimend.models.result import Result
 if TYPE_CHECKING:
     from epimend.analysis.analyze import Plan
 
+SMALLEST_STUDY = 30  # rows; smaller groups of a mixed model are people or households
+
 
 def consortium_alternatives(
     plan: "Plan", own: Callable[[], Result], exposures: frozenset[str] | None = None
@@ -23,6 +25,8 @@ def consortium_alternatives(
     if study is None:
         return None
     studies = model.table.groups(study)
+    if not plan.is_two_stage and np.median(np.bincount(studies.codes)) < SMALLEST_STUDY:
+        return None
     lacking = unmeasured_by_study(model, studies)
     confounders = frozenset().union(*lacking) - set(model.response.outcome_variables)
     if exposures is None:  # the first term, unless it is all that studies lack

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from epimend.analysis.adjustment import unmeasured_by_study
 from epimend.analysis.meta_results import describe_method
 from epimend.analysis.source import Source, recorded_study
 from epimend.analysis.study_fits import FIRTH, REASONS, StudyFits, fit_studies
@@ -206,7 +207,7 @@ def two_stage_of(source: Source, study: str, pooling: Pooling, workers: int | No
             fmi = (1 + 1 / source.m) * between / variance
             mc_error = np.sqrt(between / source.m)
     by_study = ByStudy(studies.labels, fits.sizes, estimates, variances, weights.T, status)
-    about = _describe(source, fits, by_study, pooling, order, valid)
+    about = _describe(source, study, fits, by_study, pooling, order, valid)
     return TwoStage(
         terms,
         coef,
@@ -234,6 +235,7 @@ def _valid_order(source: Source, study: str) -> str | None:
 
 def _describe(
     source: Source,
+    study: str,
     fits: StudyFits,
     own: ByStudy,
     pooling: Pooling,
@@ -255,6 +257,11 @@ def _describe(
         notes.append(f"order={order!r} was asked for; these imputations call for {valid!r}.")
     if used == 1:
         notes.append("With one study, heterogeneity is not estimable.")
+    lacking = unmeasured_by_study(source.model, source.model.table.groups(study))
+    for name in source.changing:
+        where = [x for k, x in enumerate(own.labels) if name in lacking[k] and own.weights[k].any()]
+        if where:
+            notes.append(f"Estimates for {name!r} in {listing(where, 12)} rest on imputed values.")
     terms = np.array(source.model.design.names)
     nested = [b.columns for b in source.model.design.blocks if b.term[0].calls("within")]
     status = own.status.copy()

@@ -192,8 +192,8 @@ def is_sparse(problem: Problem) -> np.ndarray:
         if noise is not None and noise.readings is not None:
             sparse |= np.bincount(codes, np.maximum(noise.readings - 1, 0)) < FEWEST_REPLICATES
         misreading = getattr(variable, "misreading", None)
-        if misreading is not None and misreading.estimated:
-            sparse[:] = True  # all studies lean on the same uncertain sensitivity and specificity
+        if variable.describes(codes) or (misreading is not None and misreading.estimated):
+            sparse[:] = True  # each has one value, or all lean on one uncertain accuracy
     return sparse & needy
 
 

@@ -18,6 +18,8 @@ from epimend.imputation.steps import StepState, Workspace
 from epimend.imputation.variables import Continuous
 from epimend.stats.posterior import weak_prior
 
+MOST_TO_START_APART = 40  # studies; with more, an intercept each would slow the starting draw
+
 
 @dataclass
 class Chain:
@@ -52,7 +54,8 @@ class Loop:
             self.watched = np.r_[*(block.columns for block in blocks)]
             self.traced += [f"coefficient of {self.design.names[k]}" for k in self.watched]
         if self.iterates:
-            self.start = EmBootstrap(problem)
+            many = problem.studies is not None and len(problem.studies.labels) > MOST_TO_START_APART
+            self.start = EmBootstrap(replace(problem, studies=None) if many else problem)
         else:
             self._prepare_once()
 

@@ -44,7 +44,8 @@ def _step(
     response = problem.model.response if problem.model else None
     structural = response is not None and problem.surrogates.get(name, name) in response.variables
     # The analysis model ties covariates to the outcome, so their own models leave it out.
-    is_covariate = design is not None and not structural
+    of_studies = problem.studies is not None and variable.describes(problem.studies.codes)
+    is_covariate = design is not None and not structural and not of_studies
     if across in MULTILEVEL and problem.model and name not in problem.surrogates:
         # A multilevel model that holds the outcome mixes far better, and serves a plain term.
         blocks = problem.model.design.involving([name])
@@ -66,6 +67,8 @@ def _step(
     step = Step(problem, variable, model_name, model, tuple(predictors), accepts, across)
     if isinstance(variable, Discrete) and name in options.shifts:
         step = replace(step, shift=_odds_shift(problem, variable))
+    if of_studies:
+        return replace(step, across="means")
     if options.last_contact and is_time:
         return _among_the_lost(step, options.last_contact)
     if across in MULTILEVEL and asked is None and model_name != "pmm":

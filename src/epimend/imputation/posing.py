@@ -25,6 +25,8 @@ from epimend.imputation.selection import select
 from epimend.imputation.variables import Continuous, Discrete, Variable
 from epimend.models.model import Model
 
+FEWEST_GROUPS = 20  # that have a value of their own, before another can be imputed one
+
 
 def pose(
     table: Table, model: Model | None, options: Options, weights: str | None, cluster: str | None
@@ -161,7 +163,10 @@ class _Builder:
             recorded, gaps = first.recorded.copy(), first.unknown & ~column.missing
             theirs = matches.argmax(axis=0)[np.searchsorted(column.support, column.values[gaps])]
             recorded[gaps] = theirs
-            self._record(replace(first, recorded=recorded), gaps)
+            self.variables[name] = replace(first, recorded=recorded)
+            self.values[name] = np.where(
+                gaps, first.decode(np.nan_to_num(recorded)), self.values[name]
+            )
             self.recodings[column.name] = name, column.support[matches.argmax(axis=1)]
             self.notes.append(f"{column.name!r} relabels {name!r}; they were imputed as one.")
             return True
@@ -180,21 +185,29 @@ class _Builder:
                 self.variables[name] = replace(variable, bounds=(floor, variable.bounds[1]))
 
     def settle_study_level(self, studies: Groups) -> None:
-        """A variable that describes whole studies has its gaps filled from its own study."""
+        """A variable that describes whole studies keeps one value in each."""
         for name, variable in self.variables.items():
-            plain = len(variable.rows) and not variable.latent
-            leaders = whole_clusters(variable.recorded, studies.codes) if plain else None
+            leaders = (
+                whole_clusters(variable.recorded, studies.codes) if len(variable.rows) else None
+            )
             if leaders is None:
                 continue
-            if len(absent := np.unique(studies.codes[variable.unknown[leaders]])):
+            absent = np.unique(studies.codes[~variable.informed[leaders]])
+            if len(absent) and len(studies.labels) - len(absent) < FEWEST_GROUPS:
                 raise DataError(
                     f"{name!r} describes whole studies, and is unknown for "
-                    f"{listing(studies.labels[k] for k in absent)}; their participants cannot "
-                    "supply it. Fill it in, or leave out those studies or the variable."
+                    f"{listing(studies.labels[k] for k in absent)}; the others are too few to "
+                    "impute it from. Fill it in, or leave out those studies or the variable."
                 )
-            self.variables[name] = variable.take(leaders, None)
-            self.values[name] = self.values[name][leaders]
-            self.notes.append(f"{name!r} is the same throughout each study, and stays so.")
+            self._repeat(variable, leaders, f"each {studies.name}")
+
+    def _repeat(self, variable: Variable, leaders: IntArray, where: str) -> None:
+        name = variable.name
+        self.variables[name], self.values[name] = (
+            variable.take(leaders, leaders),
+            self.values[name][leaders],
+        )
+        self.notes.append(f"{name!r} is the same throughout {where}, and stays so.")
 
     def share_within(
         self, clusters: IntArray, time: FloatArray | None, model: Model | None
@@ -204,17 +217,15 @@ class _Builder:
         response = model.response if model else None
         for name, variable in list(self.variables.items()):
             is_outcome = response is not None and name in response.outcome_variables
-            if not len(variable.rows) or (is_outcome and response and response.is_survival):
+            settled = not len(variable.rows) or variable.units is not None
+            if settled or (is_outcome and response and response.is_survival):
                 continue
             misread = isinstance(variable, Discrete) and variable.misreading is not None
             stated = misread and np.isnan(variable.recorded).all()
             reading = self.table[name].values if stated else variable.recorded
             units = None if is_outcome else whole_clusters(reading, clusters)
             if units is not None:
-                gaps = np.isnan(reading) & ~np.isnan(reading[units])
-                variable = variable.take(units, units)
-                self._record(variable, gaps & ~variable.unknown)
-                self.notes.append(f"{name!r} is the same throughout each cluster, and stays so.")
+                self._repeat(variable, units, "each cluster")
             elif order is not None and not misread and name not in self.surrogates:
                 intervals = response is not None and response.start is not None
                 if intervals and isinstance(variable, Continuous):
@@ -256,13 +267,3 @@ class _Builder:
         )
         lost = counted(untraced.sum(), "untraced row")
         self.methods.append(f"Outcomes of {lost} were imputed from {traced.sum():,} traced ones.")
-
-    def _record(self, variable: Variable, deduced: np.ndarray) -> None:
-        self.variables[variable.name] = variable
-        values = self.values[variable.name].copy()
-        source = np.arange(len(values)) if variable.units is None else variable.units
-        exact = values[source[deduced]]
-        values[deduced] = np.where(
-            np.isnan(exact), variable.decode(variable.recorded[deduced]), exact
-        )
-        self.values[variable.name] = values

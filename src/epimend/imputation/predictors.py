@@ -147,10 +147,10 @@ def _outcome_summaries(problem: Problem, model: Model) -> list[Predictor]:
             summaries["cumulative hazard"] = response.variables, partial(_hazard, problem, model)
         if use_log or not problem.uncertain.keys().isdisjoint(response.variables):
             summaries["log time"] = variables_of(*outcome[:-1]), partial(_log_time, model)
-    units = [each.units for each in problem.uncertain.values() if each.units is not None]
-    if problem.clusters is not None and any(_spans(each, problem.clusters) for each in units):
+    clusters = problem.clusters
+    if clusters is not None and any(x.describes(clusters) for x in problem.uncertain.values()):
         summaries |= {
-            f"{name} of the cluster": (names, partial(_cluster_total, problem.clusters, compute))
+            f"{name} of the cluster": (names, partial(_cluster_total, clusters, compute))
             for name, (names, compute) in summaries.items()
         }
     predictors = [
@@ -197,11 +197,6 @@ def _log_time(model: Model, values: Values) -> FloatArray:
     time = stop.evaluate(values) - (0 if start is None else start.evaluate(values))
     # The shift admits times of zero, and keeps very short ones from dominating.
     return np.log(time + np.nanmean(time) / 4)
-
-
-def _spans(units: IntArray, clusters: IntArray) -> bool:
-    """Whether each cluster has just one true value."""
-    return bool(np.count_nonzero(units == np.arange(len(units))) == clusters.max() + 1)
 
 
 def _cluster_total(clusters: IntArray, compute: Callable, values: Values) -> FloatArray:

@@ -26,6 +26,7 @@ from epimend.stats.predictive import (
     in_the_tails,
     metropolis,
 )
+from epimend.stats.regression import sum_by
 
 # Metropolis steps are repeated until a typical row has this little chance of not moving.
 CHANCE_OF_STAYING = 0.15
@@ -60,6 +61,7 @@ class StepState:
 class Step:
     """``accepts`` says that the analysis model weighs the draws, rather than the outcome
     standing among their predictors. ``shift`` is added to the log odds of imputed gaps.
+    ``across="means"`` predicts a variable of whole studies from their means.
     """
 
     problem: Problem
@@ -167,6 +169,10 @@ class Step:
         everywhere = isinstance(fit_rows, slice) and len(self.targets) == self.problem.n
         X = space.predictors.gathered(columns, fit_rows)
         X_new = X if everywhere else space.predictors.gathered(columns, self.targets)
+        if self.across == "means" and studies is not None:
+            totals = sum_by(studies.codes, space.predictors.Z[columns].T)
+            means = totals.T / totals[:, 0]
+            X, X_new = means[:, studies.codes[fit_rows]], means[:, studies.codes[self.targets]]
         if self.across == "stratified" and studies is not None:
             measuring = np.bincount(studies.codes, self.variable.informed) > 0
             X = np.concatenate([X, study_contrasts(studies.codes[fit_rows], measuring)])

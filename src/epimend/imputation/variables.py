@@ -38,6 +38,12 @@ class Variable:
         """Whether some cells are neither known nor simply missing."""
         return bool((self.informed & self.unknown).any())
 
+    def describes(self, groups: IntArray) -> bool:
+        """Whether it has just one true value in each of some groups, coded from zero."""
+        if self.units is None:
+            return False
+        return bool(np.count_nonzero(self.units == np.arange(len(groups))) == groups.max() + 1)
+
     def decode(self, working: FloatArray) -> FloatArray:
         """Working values as the table encodes them."""
         raise NotImplementedError

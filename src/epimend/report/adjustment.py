@@ -45,6 +45,7 @@ def adjustment_plot(result: "Fpama", path: PathLike | None) -> Plot:
             axes.axline(
                 (pooled[k],) * 2, slope=1, color=GREY, linewidth=0.8, label="No confounding"
             )
+            axes.locator_params(nbins=5)
             axes.set_title(printable(terms[j]))
             axes.set_xlabel(printable(f"{measure.capitalize()} {partial[row]}"), wrap=True)
             axes.set_ylabel(f"Fully adjusted {measure}")
