@@ -14,7 +14,13 @@ METHODS = ["complete studies", "left out", "fpama", "stratified", "published mlm
 
 # By name: the design, its analyses (all if empty) and its settings.
 STUDIES = {
-    "hiv": ("hiv", [], {}),
+    "hiv": ("hiv", ["complete cases", "imputation", "overimputation", "default"], {}),
+    "hiv-published": (
+        "hiv",
+        ["complete cases", "published imputation", "published overimputation"],
+        {},
+    ),
+    "hiv-complete": ("hiv", ["complete cases", "published overimputation"], {"missing": 0}),
     **{name: (name, [], {}) for name in em.simulate.SCENARIOS},
     **{f"meta-{k}": ("meta", PAIRED, {"studies": k}) for k in (30, 10, 5)},
     **{f"orders-{k}": ("meta", PUBLISHED, {"scenario": k}) for k in (2, 5)},
@@ -23,10 +29,7 @@ STUDIES = {
         for family in ("binomial", "cox")
     },
     "sparse": ("meta", PAIRED, {"family": "binomial", "intercept": -3.3}),
-    **{
-        f"consortium-{k}": ("consortium", DEFAULT, {"studies": k, "n": 1000 * k, "nuisance": False})
-        for k in (23, 8)
-    },
+    "consortium-8": ("consortium", DEFAULT, {"studies": 8, "n": 8000, "nuisance": False}),
     **{
         f"consortium-{k}-{confounder}": (
             "consortium",

@@ -52,7 +52,6 @@ def curves(simulated, seed):
 
 
 def categories(simulated, seed):
-    # Plain imputation gets the log scale too, so that only the correction differs.
     options = {"errors": {"log(cd4)": CD4_ERROR}}
     return analysis(simulated.data, CATEGORIES, seed, **options).analyses()
 

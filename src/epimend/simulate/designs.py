@@ -86,10 +86,14 @@ def _without_emb(m: M | None) -> dict[str, Analysis]:
 
 
 def _hiv(m: M | None) -> dict[str, Analysis]:
+    emb = partial(_analysed, method="emb", m=m or PUBLISHED_M)
     return {
         "complete cases": _complete_cases,
-        "imputation": partial(_analysed, method="emb", errors={}, m=m or PUBLISHED_M),
-        "overimputation": partial(_analysed, method="emb", m=m or PUBLISHED_M),
+        "imputation": partial(emb, errors={}),
+        "overimputation": emb,
+        # The paper predicted from log time rather than the cumulative hazard.
+        "published imputation": partial(emb, errors={}, survival_time="log"),
+        "published overimputation": partial(emb, survival_time="log"),
         "default": partial(_analysed, m=m or "auto"),
     }
 
