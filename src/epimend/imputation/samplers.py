@@ -1,6 +1,5 @@
 """Sources of imputations. Each can be asked for more, and goes on where it left off."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -35,8 +34,8 @@ class Account:
     acceptance: dict[str, float] = field(default_factory=dict)
 
 
-class Sampler(ABC):
-    """``key`` names this sampler's random streams among others with the same seed."""
+class Sampler:
+    """On its own, it has nothing to draw. ``key`` tells its random streams from others'."""
 
     def __init__(self, problem: Problem, seed: int, key: tuple[int, ...]) -> None:
         self.problem, self.seed, self.key = problem, seed, key
@@ -52,16 +51,11 @@ class Sampler(ABC):
         self.drawn += count
         return cells
 
-    @abstractmethod
-    def _draws(self, count: int, workers: int | None) -> Iterator[Draws]: ...
+    def _draws(self, count: int, workers: int | None) -> Iterator[Draws]:
+        return iter(())
 
     def _streams(self, first: int, count: int) -> list[np.random.Generator]:
         return [stream(self.seed, *self.key, k) for k in range(first, first + count)]
-
-
-class NothingToDraw(Sampler):
-    def _draws(self, count: int, workers: int | None) -> Iterator[Draws]:
-        return iter(())
 
 
 class JointSampler(Sampler):
@@ -178,7 +172,7 @@ def sampler_for(
     problem: Problem, method: str, seed: int, key: tuple[int, ...] = (), across: str | None = None
 ) -> Sampler:
     if not problem.uncertain:
-        return NothingToDraw(problem, seed, key)
+        return Sampler(problem, seed, key)
     if method == "emb":
         return JointSampler(problem, seed, key)
     return ChainSampler(problem, seed, key, method == "compatible", across)
@@ -192,9 +186,6 @@ class WithinStudies(Sampler):
         assert problem.studies is not None
         self.method, self.labels, self.rows = method, problem.studies.labels, problem.studies.rows()
         self.samplers: list[Sampler | None] = [None] * len(self.rows)
-
-    def _draws(self, count: int, workers: int | None) -> Iterator[Draws]:
-        raise NotImplementedError
 
     def draw(self, count: int, workers: int | None) -> Cells:
         parts = [
