@@ -1,6 +1,7 @@
 """The seeded parallel map behind everything that repeats."""
 
 import secrets
+import signal
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -110,7 +111,15 @@ def _in_workers(
     from joblib import Parallel, delayed
 
     batches = _batches(items, batch)
-    pool = Parallel(n_jobs=workers, return_as="generator", batch_size=1, mmap_mode="c")
+    # Ctrl-C reaches the workers too; they leave it to this process, which then ends them.
+    pool = Parallel(
+        n_jobs=workers,
+        return_as="generator",
+        batch_size=1,
+        mmap_mode="c",
+        initializer=signal.signal,
+        initargs=(signal.SIGINT, signal.SIG_IGN),
+    )
     for results in pool(delayed(_run_in_worker)(function, part) for part in batches):
         yield from results
 
