@@ -10,11 +10,11 @@ if TYPE_CHECKING:
     from epimend.analysis.analyze import analyze as analyze
     from epimend.analysis.check import check as check
     from epimend.analysis.fitting import fit as fit
-    from epimend.analysis.fpama import fpama as fpama
+    from epimend.analysis.fpama.api import fpama as fpama
     from epimend.analysis.kaplan_meier import kaplan_meier as kaplan_meier
     from epimend.analysis.linkage import linkage_weights as linkage_weights
-    from epimend.analysis.meta import meta as meta
-    from epimend.analysis.misclassified import misclassified as misclassified
+    from epimend.analysis.meta.api import meta as meta
+    from epimend.analysis.misclassification.api import misclassified as misclassified
     from epimend.analysis.time_updated import time_updated as time_updated
     from epimend.analysis.two_stage import two_stage as two_stage
     from epimend.data.read import read as read
@@ -33,12 +33,12 @@ _HOMES = {
     "analyze": "analysis.analyze",
     "check": "analysis.check",
     "fit": "analysis.fitting",
-    "fpama": "analysis.fpama",
+    "fpama": "analysis.fpama.api",
     "impute": "imputation.api",
     "kaplan_meier": "analysis.kaplan_meier",
     "linkage_weights": "analysis.linkage",
-    "meta": "analysis.meta",
-    "misclassified": "analysis.misclassified",
+    "meta": "analysis.meta.api",
+    "misclassified": "analysis.misclassification.api",
     "pool": "models.pooling",
     "read": "data.read",
     "time_updated": "analysis.time_updated",

@@ -47,7 +47,7 @@ def consortium_alternatives(
         return replace(plain, model=model_without(model, confounders)).run()
 
     def joint() -> Result:
-        from epimend.analysis.fpama_model import Settings, fit_fpama
+        from epimend.analysis.fpama.estimation import Settings, fit_fpama
 
         blocks = [b for b in model.design.blocks if b.variables.isdisjoint({*confounders, study})]
         terms = [label for block in blocks for label in block.labels]

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from epimend.analysis.adjustment import unmeasured_by_study
-from epimend.analysis.meta_results import describe_method
+from epimend.analysis.meta.results import describe_method
 from epimend.analysis.source import Source, recorded_study
 from epimend.analysis.study_fits import FIRTH, REASONS, StudyFits, fit_studies
 from epimend.core.arrays import FloatArray, IntArray

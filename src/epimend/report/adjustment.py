@@ -9,7 +9,7 @@ from epimend.report.cells import printable
 from epimend.report.style import BLUE, GREY, ORANGE, VERMILION, Plot, save, styled
 
 if TYPE_CHECKING:
-    from epimend.analysis.fpama_model import Fpama
+    from epimend.analysis.fpama.result import Fpama
 
 
 def adjustment_plot(result: "Fpama", path: PathLike | None) -> Plot:

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from epimend.analysis.fpama_model import Fpama
+from epimend.analysis.fpama.result import Fpama
 from epimend.core.errors import OptionError
 from epimend.core.files import PathLike
 from epimend.data.factors import Spline

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from epimend.analysis.analyze import MOST_AUTOMATIC_M, PILOT_M, Analysis
-from epimend.analysis.meta_results import MetaRegression
+from epimend.analysis.meta.results import MetaRegression
 from epimend.analysis.sensitivity import Sensitivity
 from epimend.core.errors import counted
 from epimend.data.missingness import gaps_in

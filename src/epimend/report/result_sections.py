@@ -9,9 +9,9 @@ from typing import Any
 import pandas as pd
 
 from epimend.analysis.analyze import Analysis
-from epimend.analysis.fpama_model import Fpama
+from epimend.analysis.fpama.result import Fpama
 from epimend.analysis.kaplan_meier import KaplanMeier
-from epimend.analysis.meta_results import MetaAnalysis, MetaRegression, MultivariateMetaAnalysis
+from epimend.analysis.meta.results import MetaAnalysis, MetaRegression, MultivariateMetaAnalysis
 from epimend.analysis.two_stage import TwoStage
 from epimend.core.errors import EpimendError
 from epimend.data.factors import Spline

@@ -127,7 +127,7 @@ def _meta(m: M | None) -> dict[str, Analysis]:
 
 
 def _fpama(simulated: Simulated, seed: int) -> Any:
-    from epimend.analysis.fpama import fpama
+    from epimend.analysis.fpama.api import fpama
 
     return fpama(simulated.data, simulated.formula, study="study", seed=seed)
 
@@ -151,7 +151,7 @@ def _consortium(m: M | None) -> dict[str, Analysis]:
 
 
 def _misclassified(simulated: Any, seed: int, accuracy: Any = None) -> Any:
-    from epimend.analysis.misclassified import misclassified
+    from epimend.analysis.misclassification.api import misclassified
 
     validation = {} if accuracy == 1 else {"validation": simulated.validation, "truth": "benchmark"}
     accuracy = accuracy or simulated.accuracy_formula

@@ -35,7 +35,7 @@ def command(
 
     FORMULA is the fully adjusted model.
     """
-    from epimend.analysis.fpama import fpama
+    from epimend.analysis.fpama.api import fpama
     from epimend.core.parallel import resolve_seed
 
     data, kinds, seed = reading.read(file), by_name("--kind", kind), resolve_seed(running.seed)

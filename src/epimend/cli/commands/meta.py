@@ -54,7 +54,7 @@ def command(
     reading: o.Reading,
 ) -> Findings:
     """Meta-analyse a file with a row for each study."""
-    from epimend.analysis.meta import meta
+    from epimend.analysis.meta.api import meta
     from epimend.report import cells
 
     data = reading.read(file)

@@ -60,7 +60,7 @@ def command(
     reading: o.Reading,
 ) -> Findings:
     """Correct a misread binary outcome."""
-    from epimend.analysis.misclassified import misclassified
+    from epimend.analysis.misclassification.api import misclassified
     from epimend.imputation.imputations import Imputations
     from epimend.models.result import Summary, Tabulated
     from epimend.report import cells

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from scipy.linalg import block_diag
 
-from epimend.analysis.misclassified_accuracy import AccuracyModels, Measure
-from epimend.analysis.misclassified_validation import Validation
+from epimend.analysis.misclassification.accuracy import AccuracyModels, Measure
+from epimend.analysis.misclassification.validation import Validation
 from epimend.analysis.source import Source
 from epimend.core.arrays import IntArray
 from epimend.core.errors import DataError, FormulaError, OptionError, require_choice

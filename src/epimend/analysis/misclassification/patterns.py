@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from epimend.analysis.misclassified_accuracy import AccuracyModels
-from epimend.analysis.misclassified_problem import Problem
+from epimend.analysis.misclassification.accuracy import AccuracyModels
+from epimend.analysis.misclassification.problem import Problem
 from epimend.core.arrays import FloatArray, IntArray
 from epimend.data.column import Column
 from epimend.data.formula import variables_of

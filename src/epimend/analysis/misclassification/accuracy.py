@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from epimend.analysis.misclassified_validation import Validation, require_columns
+from epimend.analysis.misclassification.validation import Validation, require_columns
 from epimend.analysis.source import Source
 from epimend.core.arrays import FloatArray
 from epimend.core.errors import DataError, FormulaError, OptionError, counted, listing

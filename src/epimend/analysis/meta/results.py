@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from epimend.analysis.meta_input import Estimates
+from epimend.analysis.meta.estimates import Estimates
 from epimend.core.arrays import FloatArray
 from epimend.core.errors import DataError, counted, listing, require_choice
 from epimend.core.files import PathLike

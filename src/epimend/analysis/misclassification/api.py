@@ -1,13 +1,13 @@
-"""Logistic regression of an outcome that is sometimes misread."""
+"""The public ``misclassified``."""
 
 from collections.abc import Mapping
 from numbers import Integral
 from typing import Any
 
-from epimend.analysis.misclassified_accuracy import Stated, read_measure
-from epimend.analysis.misclassified_problem import Priors, Problem, random_intercepts
-from epimend.analysis.misclassified_result import Misclassified
-from epimend.analysis.misclassified_validation import read_validation
+from epimend.analysis.misclassification.accuracy import Stated, read_measure
+from epimend.analysis.misclassification.problem import Priors, Problem, random_intercepts
+from epimend.analysis.misclassification.result import Misclassified
+from epimend.analysis.misclassification.validation import read_validation
 from epimend.analysis.source import Source
 from epimend.core.errors import FormulaError, OptionError, listing
 from epimend.core.parallel import resolve_seed

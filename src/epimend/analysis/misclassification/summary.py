@@ -5,8 +5,8 @@ from dataclasses import asdict
 
 import numpy as np
 
-from epimend.analysis.misclassified_posterior import Mixture
-from epimend.analysis.misclassified_problem import Problem
+from epimend.analysis.misclassification.posterior import Mixture
+from epimend.analysis.misclassification.problem import Problem
 from epimend.core.errors import counted, listing
 from epimend.stats.misclassification.sampling import ACCEPTANCES
 

@@ -1,11 +1,11 @@
-"""Meta-analysis of published or separately fitted estimates."""
+"""The public ``meta``."""
 
 from typing import Any
 
 import numpy as np
 
-from epimend.analysis.meta_input import Estimates, moderator_matrix, read_estimates
-from epimend.analysis.meta_results import MetaAnalysis, MetaRegression, MultivariateMetaAnalysis
+from epimend.analysis.meta.estimates import Estimates, moderator_matrix, read_estimates
+from epimend.analysis.meta.results import MetaAnalysis, MetaRegression, MultivariateMetaAnalysis
 from epimend.core.errors import DataError, OptionError, counted, require_choice
 from epimend.stats.meta import INTERVALS, METHODS, fit_meta, fit_meta_regression
 from epimend.stats.multivariate_meta import STRUCTURES, fit_multivariate_meta

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from epimend.analysis.misclassified_accuracy import MEASURES, Measure
-from epimend.analysis.misclassified_patterns import covariate_mix
-from epimend.analysis.misclassified_posterior import solve
-from epimend.analysis.misclassified_problem import Priors, Problem
-from epimend.analysis.misclassified_summary import methods, notes
+from epimend.analysis.misclassification.accuracy import MEASURES, Measure
+from epimend.analysis.misclassification.patterns import covariate_mix
+from epimend.analysis.misclassification.posterior import solve
+from epimend.analysis.misclassification.problem import Priors, Problem
+from epimend.analysis.misclassification.summary import methods, notes
 from epimend.core.errors import OptionError, require_choice
 from epimend.core.files import PathLike
 from epimend.models.result import Result, Summary, side_by_side

@@ -10,7 +10,8 @@ import pandas as pd
 from epimend.analysis.adjustment import unmeasured_by_study
 from epimend.analysis.analyze import Plan
 from epimend.analysis.consortium import consortium_alternatives
-from epimend.analysis.fpama_model import Fpama, Settings, fit_fpama
+from epimend.analysis.fpama.estimation import Settings, fit_fpama
+from epimend.analysis.fpama.result import Fpama
 from epimend.analysis.two_stage import Pooling
 from epimend.core.errors import (
     DataError,

@@ -7,9 +7,9 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from epimend.analysis.misclassified_accuracy import AccuracyModels
-from epimend.analysis.misclassified_patterns import PatternDraws, pattern_draws
-from epimend.analysis.misclassified_problem import Problem
+from epimend.analysis.misclassification.accuracy import AccuracyModels
+from epimend.analysis.misclassification.patterns import PatternDraws, pattern_draws
+from epimend.analysis.misclassification.problem import Problem
 from epimend.core.arrays import BoolArray, FloatArray
 from epimend.core.errors import ConvergenceError, DataError, listing
 from epimend.core.parallel import parallel_map, single_threaded, stream

@@ -1,0 +1,1 @@
+"""Fully and partially adjusted meta-analysis (Fibrinogen Studies Collaboration 2009)."""

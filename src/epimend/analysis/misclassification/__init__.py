@@ -1,0 +1,1 @@
+"""Logistic regression of an outcome that is sometimes misread."""
