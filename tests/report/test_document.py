@@ -1,3 +1,4 @@
+import pickle
 import re
 from xml.etree import ElementTree
 
@@ -74,12 +75,55 @@ def test_no_participant_appears(page):
     assert "Incomplete (1) y" in report.text("Missing values")
 
 
-def test_row_labels_leave_messages():
-    from epimend.data.table import Table
-    from epimend.report.basis import Basis
+def test_no_error_is_quoted(page):
+    data = em.simulate.hiv(300, seed=1).data.rename(index="row{}".format)
+    data["lab"] = [*map(str, range(299)), "Ann Smith"]
+    data["code"] = np.r_[np.linspace(1, 7.7777, 298), 999, 999]
+    found = em.check(data)
+    assert re.search(r"(?s)Ann\s+Smith.*7\.7777", repr(found))
+    report = page(found)
+    assert not re.search(r"Smith|7\.77", report.html)
+    assert "would refuse 'lab'" in report.text("Result")
 
-    rows = Table(pd.DataFrame({"x": [1, 2]}, ["Ann (b)", "Bob"])).name_rows(np.array([True, True]))
-    assert Basis().anonymous(f"x is undefined in {rows}.") == "x is undefined in 2 rows."
+    def fails(simulated, seed):
+        return em.fit(data.assign(time=-1), "Surv(time, died) ~ vl")
+
+    analyses = {"fails": fails, "fits": lambda made, seed: em.fit(made.complete, made.formula)}
+    study = em.simulate.study(lambda rng: em.simulate.hiv(200, seed=1), analyses, 2, seed=1)
+    assert "row0" in repr(study)
+    assert "row0" not in page(study).html
+
+
+def test_a_failed_comparison_quotes_nobody(page):
+    rng = np.random.default_rng(1)
+    data = pd.DataFrame(rng.normal(size=(120, 3)), columns=["y", "x", "z"])
+    data["id"] = np.repeat([f"person{k}). By {k}" for k in range(20)], 6)
+    data.loc[0::3, "x"] = data.loc[1::3, "z"] = data.loc[2::3, "y"] = np.nan
+    analysis = em.analyze(data, "y ~ x + z + (1 | id)", cycles=2, **QUICK)
+    assert "person0" in analysis.compare().attrs["notes"][0]
+    report = page(analysis)
+    assert "person" not in report.html
+    assert "No result for complete cases" in report.text("Comparison of analyses")
+
+
+@pytest.mark.parametrize(("column", "named"), [("id", False), ("site", True)])
+def test_only_studies_are_named_in_losses(page, column, named):
+    rng = np.random.default_rng(1)
+    data = pd.DataFrame(rng.normal(size=(60, 2)), columns=["y", "x"])
+    data[column] = np.repeat([f"unit{k}" for k in range(10)], 6)
+    data.loc[:5, "y"] = np.nan
+    fit = pickle.loads(pickle.dumps(em.fit(data, f"y ~ x + (1 | {column})", complete_cases=True)))
+    assert "unit0" in repr(fit)
+    assert ("unit0" in page(fit).html) == named
+
+
+def test_the_extremes_of_the_data_stay_out(page, cohort):
+    data = cohort.complete.assign(vl=cohort.complete["vl"].clip(upper=77777))
+    prediction = em.fit(data, cohort.formula).predict({"cd4": 50, "vl": 1e6}, 1)
+    assert "77777" in repr(prediction)
+    text = page(prediction).text("Result")
+    assert "extrapolated" in text
+    assert "77777" not in text
 
 
 def test_plots_do_not_grow_with_the_participants(page):

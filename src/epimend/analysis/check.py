@@ -8,6 +8,7 @@ import pandas as pd
 
 from epimend.core.errors import DataError, counted, listing
 from epimend.core.files import PathLike
+from epimend.core.notes import Confidential
 from epimend.data.column import Column
 from epimend.data.expression import Name
 from epimend.data.missingness import gaps_in, missing_by_column, missing_by_study
@@ -87,7 +88,11 @@ def check(
     found = pd.DataFrame(described, gaps.columns, ["kind", "values"])
     found = found.join(missing_by_column(gaps, studies)).rename_axis("column")
     title = f"{counted(len(table), 'row')} and {counted(len(table.names), 'column')}"
-    notes = [*problems.values(), *selection.notes]
+    notes: list[str] = [
+        Confidential(problem, f"An analysis would refuse {name!r} as it stands.")
+        for name, problem in problems.items()
+    ]
+    notes += selection.notes
     notes += [f"{listing(empty, 20)} has no values; impute needs it ignored."] * bool(empty)
     tables = {}
     if studies is not None:

@@ -13,6 +13,7 @@ from epimend.analysis.assumptions import Assumption, assuming, assumptions_of
 from epimend.core.arrays import FloatArray
 from epimend.core.errors import ConvergenceError, DataError, OptionError, suggestion
 from epimend.core.files import PathLike
+from epimend.core.notes import failure_note
 from epimend.core.progress import track, tracking
 from epimend.imputation.declare import as_expression
 from epimend.imputation.options import as_names
@@ -101,7 +102,7 @@ def sensitivity_of(
                 result = _at(plan, varied, point).run()
         except (DataError, ConvergenceError) as error:
             failure = error
-            notes.append(f"No result at {where}. {error}")
+            notes.append(failure_note(f"No result at {where}.", error))
             rows.append(np.full((len(terms), 5), np.nan))
             continue
         if m >= PILOT_CHAINS and result.rhat.max() > RHAT_TOLERATED:

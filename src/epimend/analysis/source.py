@@ -9,7 +9,8 @@ import numpy as np
 
 from epimend.core.arrays import BoolArray, FloatArray, IntArray
 from epimend.core.errors import DataError, counted, listing
-from epimend.data.formula import is_levels_of
+from epimend.core.notes import Confidential
+from epimend.data.formula import is_levels_of, parse_formula
 from epimend.data.weights import with_weights
 from epimend.imputation.imputations import Imputations
 from epimend.models.fit import require_several
@@ -77,13 +78,15 @@ class Source:
             counts = ", ".join(f"{name}: {gap.sum():,}" for name, gap in gaps.items() if gap.any())
             groups = study or next(iter(model.formula.groups), None)
             losses = f"{counted(lost.sum(), 'row')} of {len(lost):,} ({counts})."
-            losses += _losses_by_group(model, groups, lost) if groups else ""
+            by_group = _losses_by_group(model, groups, lost) if groups else ""
             if not complete_cases or lost.all():
                 raise DataError(
-                    f"Values are missing in {losses} Impute them with analyze() or impute()"
-                    + ", or ask for complete_cases=True." * (not lost.all())
+                    f"Values are missing in {losses}{by_group} Impute them with analyze() or "
+                    "impute()" + ", or ask for complete_cases=True." * (not lost.all())
                 )
-            notes.append(f"Complete cases only, leaving out {losses}")
+            note = f"Complete cases only, leaving out {losses}"
+            named = groups is None or holds_studies(groups, model, imputations)
+            notes.append(note + by_group if named else Confidential(note + by_group, note))
         return cls(model, np.flatnonzero(~lost), imputations, tuple(notes))
 
     def without_silent_studies(self, study: str | None) -> "Source":
@@ -115,10 +118,12 @@ class Source:
             return self
         dropped, table = silent[groups.codes], model.table.subset(np.arange(len(y)))
         table.adopt([replace(table[study], values=np.where(dropped, np.nan, table[study].values))])
-        note = (
-            f"The outcome never varies in {study} {listing(np.array(groups.labels)[silent], 12)}, "
-            "so those rows bear on no other estimate and have no intercept of their own."
-        )
+        why = "so those rows bear on no other estimate and have no intercept of their own."
+        labels = listing(np.array(groups.labels)[silent], 12)
+        note = f"The outcome never varies in {study} {labels}, {why}"
+        if not holds_studies(study, model, self.imputations):
+            count = counted(silent.sum(), "group")
+            note = Confidential(note, f"The outcome never varies in {count} of {study}, {why}")
         rows = self.rows[~dropped[self.rows]]
         model = Model(model.specification, table)
         return replace(self, model=model, rows=rows, notes=(*self.notes, note))
@@ -151,6 +156,14 @@ class Source:
 
 def recorded_study(data: Any) -> str | None:
     return data.record.study if isinstance(data, Imputations) else None
+
+
+def holds_studies(name: str, model: Model | None, imputations: Imputations | None) -> bool:
+    """The groups of a random effect may be people, so they count only if named as studies."""
+    formulas = [model.formula] if model else []
+    if imputations is not None and imputations.record.formula:
+        formulas.append(parse_formula(imputations.record.formula))
+    return bool(STUDY_LIKE.fullmatch(name)) or not any(name in each.groups for each in formulas)
 
 
 def _losses_by_group(model: Model, name: str, lost: BoolArray) -> str:

@@ -10,6 +10,7 @@ import pandas as pd
 from epimend.core.arrays import FloatArray
 from epimend.core.errors import EpimendError, OptionError, listing, suggestion
 from epimend.core.files import PathLike
+from epimend.core.notes import failure_note
 from epimend.data.design import Block
 from epimend.data.expression import Name
 from epimend.data.factors import Distinct
@@ -132,7 +133,7 @@ def curve_of(
             curve.contrasts(_model_of(fit))
             fits[label] = fit
         except EpimendError as error:
-            notes.append(f"No curve for {label}. {error}")
+            notes.append(failure_note(f"No curve for {label}.", error))
     return replace(curve, fits=fits, about=about.adding([against], notes))
 
 

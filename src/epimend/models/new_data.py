@@ -7,6 +7,7 @@ import numpy as np
 
 from epimend.core.arrays import FloatArray
 from epimend.core.errors import DataError, listing
+from epimend.core.notes import Confidential
 from epimend.data.factors import Factor
 from epimend.data.table import Table
 from epimend.models.model import Model
@@ -39,13 +40,16 @@ def new_values(
 
 def extrapolated(model: Model, values: dict[str, FloatArray]) -> list[str]:
     """A note for each column that leaves the range of the data."""
-    notes = []
+    notes: list[str] = []
     for name, column in values.items():
         known = model.table[name]
         low, high = known.observed.min(), known.observed.max()
         if column.min() < low or column.max() > high:
+            span = f"was observed from {known.label(low)} to {known.label(high)}"
             notes.append(
-                f"{name!r} was observed from {known.label(low)} to {known.label(high)}; beyond "
-                "that, these estimates are extrapolated."
+                Confidential(
+                    f"{name!r} {span}; beyond that, these estimates are extrapolated.",
+                    f"Some of these estimates are extrapolated beyond the observed {name!r}.",
+                )
             )
     return notes

@@ -12,6 +12,7 @@ from scipy import special
 from epimend.core.arrays import FloatArray
 from epimend.core.errors import EpimendError, OptionError
 from epimend.core.files import PathLike
+from epimend.core.notes import failure_note
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -170,7 +171,7 @@ def side_by_side(
         names=["analysis", "statistic"],
     )
     failures = {label: why for label, why in results.items() if not isinstance(why, Result)}
-    table.attrs["notes"] = [f"No result for {label}. {why}" for label, why in failures.items()]
+    table.attrs["notes"] = [failure_note(f"No result for {x}.", why) for x, why in failures.items()]
     return table
 
 

@@ -1,7 +1,6 @@
 """The data behind a result, as far as the result keeps them and a report may show them."""
 
 import hashlib
-import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,17 +8,11 @@ from typing import Any
 import pandas as pd
 
 from epimend.analysis.analyze import Analysis
-from epimend.analysis.source import STUDY_LIKE
-from epimend.data.formula import parse_formula
+from epimend.analysis.source import holds_studies
 from epimend.data.missingness import gaps_of
 from epimend.data.table import Groups, Table
 from epimend.imputation.imputations import Imputations
 from epimend.models.model import Model
-
-# Messages name rows by their labels, and report losses by group; a group may be a person.
-_ROW_LABELS = re.compile(r"(\bin [\d,]+ rows?) \(.*\)", re.DOTALL)
-_LOSSES_BY_GROUP = re.compile(r"(?<=\)\.) By (.+?): .* of [\d,]+\.", re.DOTALL)
-_SILENT_GROUPS = re.compile(r"(?<=The outcome never varies in ).*(?=, so those rows)", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -66,24 +59,10 @@ class Basis:
 
     @cached_property
     def studies(self) -> Groups | None:
-        """The groups of a random effect may be people, so they count only if named as studies."""
         if self.study is None or self.table is None:
             return None
-        formulas = [self.model.formula] if self.model else []
-        if self.imputations is not None and self.imputations.record.formula:
-            formulas.append(parse_formula(self.imputations.record.formula))
-        if any(self.study in each.groups for each in formulas) and not STUDY_LIKE.fullmatch(
-            self.study
-        ):
-            return None
-        return self.table.groups(self.study)
-
-    def anonymous(self, text: str) -> str:
-        """A message without the labels of rows, or of groups that are not studies."""
-        text = _ROW_LABELS.sub(r"\1", text)
-        study = self.study if self.studies is not None else None
-        text = _LOSSES_BY_GROUP.sub(lambda found: found[0] if found[1] == study else "", text)
-        return text if study else _SILENT_GROUPS.sub("some groups", text)
+        named = holds_studies(self.study, self.model, self.imputations)
+        return self.table.groups(self.study) if named else None
 
 
 def content_hash(frame: pd.DataFrame) -> str:

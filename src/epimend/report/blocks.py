@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.transforms import Bbox
 
 from epimend.core.errors import EpimendError
+from epimend.core.notes import failure_note, public
 from epimend.report import cells, style
 
 DOTS_PER_INCH = 110  # of the few things that an SVG file holds as pixels
@@ -67,7 +68,7 @@ def without_rows(section: Section, names: Collection[str]) -> Section:
 
 
 def notes(lines: Iterable[str]) -> list[Block]:
-    return [Notes(found)] if (found := list(lines)) else []
+    return [Notes(found)] if (found := list(map(public, lines))) else []
 
 
 def picture(draw: Callable[[], Figure], caption: str) -> Block:
@@ -75,7 +76,7 @@ def picture(draw: Callable[[], Figure], caption: str) -> Block:
     try:
         figure = draw()
     except EpimendError as error:
-        return Paragraph(f"No plot. {error}")
+        return Paragraph(failure_note("No plot.", error).public)
     width, height = figure.get_size_inches()
     cuts = [0, *getattr(figure, "page_breaks", ()), height]
     parts = [Bbox([[0, height - end], [width, height - top]]) for top, end in pairwise(cuts)]

@@ -7,6 +7,7 @@ import pandas as pd
 
 from epimend.core.arrays import BoolArray
 from epimend.core.errors import EpimendError
+from epimend.core.notes import failure_note
 from epimend.data.column import Column
 from epimend.data.missingness import gaps_in, missing_by_column
 from epimend.imputation.imputations import Imputations
@@ -139,7 +140,7 @@ def _distributions(imputations: Imputations) -> Iterator[Block]:
     try:
         check = overimpute(imputations)
     except EpimendError as error:
-        yield Paragraph(f"No overimputation check. {error}")
+        yield Paragraph(failure_note("No overimputation check.", error).public)
         return
     caption = (
         f"Overimputation check. {check.description} Points are means in bins of the imputed "

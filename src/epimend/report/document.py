@@ -2,7 +2,6 @@
 
 import platform
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
 from importlib import metadata, resources
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,7 +19,6 @@ from epimend.report import cells, references
 from epimend.report.basis import Basis, content_hash
 from epimend.report.blocks import (
     Block,
-    Notes,
     Paragraph,
     Section,
     grid,
@@ -66,7 +64,7 @@ def write_report(
         html = _template().render(
             title=title,
             subtitle=subtitle,
-            sections=[_anonymous(section, basis) for section in sections if section.blocks],
+            sections=[section for section in sections if section.blocks],
             references=references.cited_in(" ".join(methods)),
         )
         scratch.write_text(html, encoding="utf-8", errors="replace")
@@ -96,10 +94,8 @@ def _of_result(result: Result, basis: Basis, further: list[tuple[str, Result]]) 
             further = [(f"The curve in {curve.column}", curve), *further]
     methods = [methods_of(result, basis)]
     for title, other in further:
-        own = Basis.of(other)
-        blocks = _anonymous(Section(title, answer(other, result)), own).blocks
-        sections.append(Section(title, blocks))
-        if text := methods_of(other, own, result):
+        sections.append(Section(title, answer(other, result)))
+        if text := methods_of(other, Basis.of(other), result):
             methods.append(f"{title}. {text}")
     return summary.title, basis.model.formula.text if basis.model else "", sections, methods
 
@@ -144,27 +140,17 @@ def _provenance(subject: Any, basis: Basis, hashes: Mapping[str, str]) -> Block:
 
 
 def _study_estimates(subject: Any) -> Any:
-    if isinstance(subject, Analysis) or not hasattr(subject, "studies"):
+    if isinstance(subject, Analysis) or not callable(getattr(subject, "studies", None)):
         return None
     terms = getattr(subject, "terms", ())[:1] if hasattr(subject, "adjustments") else ()
     return subject.studies(*terms)[["estimate", "se"]]
-
-
-def _anonymous(section: Section, basis: Basis) -> Section:
-    def cleaned(block: Block) -> Block:
-        if isinstance(block, Notes):
-            return Notes([cells.printable(basis.anonymous(line)) for line in block.lines])
-        if isinstance(block, Paragraph) and section.title != "Methods":  # whose notes are clean
-            return Paragraph(cells.printable(basis.anonymous(block.text)))
-        return block
-
-    return replace(section, blocks=list(map(cleaned, section.blocks)))
 
 
 def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
+    environment.filters["printable"] = cells.printable
     environment.filters["kind"] = lambda block: type(block).__name__
     source = resources.files(__package__).joinpath("document.html").read_text(encoding="utf-8")
     return environment.from_string(source)

@@ -9,6 +9,7 @@ from epimend.analysis.analyze import MOST_AUTOMATIC_M, PILOT_M, Analysis
 from epimend.analysis.meta.results import MetaRegression
 from epimend.analysis.sensitivity import Sensitivity
 from epimend.core.errors import counted
+from epimend.core.notes import public
 from epimend.data.missingness import gaps_in
 from epimend.imputation.imputations import Imputations
 from epimend.models.curve import Curve
@@ -61,7 +62,7 @@ def methods_of(result: Result, basis: Basis, main: Result | None = None) -> str:
             first = lines.index(made.record.methods[0])
             lines[first : first + len(made.record.methods)] = ["Imputation was as above."]
     prose = [*opening, *_restated(lines, summary.title, basis), *_closing(result)]
-    prose += [in_prose(part) for note in notes for part in sentences(basis.anonymous(note))]
+    prose += [in_prose(part) for note in notes for part in sentences(public(note))]
     return " ".join(filter(None, prose))
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from epimend.analysis.analyze import Analysis
+from epimend.analysis.check import Check
 from epimend.analysis.fpama.result import Fpama
 from epimend.analysis.kaplan_meier import KaplanMeier
 from epimend.analysis.meta.results import MetaAnalysis, MetaRegression, MultivariateMetaAnalysis
@@ -38,6 +39,9 @@ def answer(result: Result, main: Result | None = None) -> list[Block]:
         if len(result.rows) > MOST_PREDICTED_ROWS:
             return [Paragraph(f"A report shows at most {MOST_PREDICTED_ROWS} rows' predictions.")]
         result = replace(result, rows=pd.RangeIndex(1, len(result.rows) + 1, name="new row"))
+    if isinstance(result, Check):
+        # The ends of a range are two people's own values.
+        result = replace(result, content=result.content.drop(columns="values"))
     blocks = [grid(cells.estimates(result)), *fresh, *_own_plot(result)]
     return blocks + [grid(table, caption) for caption, table in summary.tables.items()]
 

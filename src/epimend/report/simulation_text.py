@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from epimend.core.errors import counted
+from epimend.core.notes import Confidential
 from epimend.report.cells import Cells, number, printable
 from epimend.report.terminal import paragraphs, table_text
 
@@ -39,7 +40,9 @@ def performance_cells(study: "SimulationStudy") -> Cells:
 def performance_notes(study: "SimulationStudy") -> list[str]:
     lines = ["Monte Carlo standard errors are in brackets."]
     for analysis, errors in study.failures.groupby("analysis", sort=False)["error"]:
-        lines.append(f"{analysis} failed in {counted(len(errors), 'run')}. First: {errors.iloc[0]}")
+        failed = f"{analysis} failed in {counted(len(errors), 'run')}."
+        # A rehearsal's errors may quote the user's own rows.
+        lines.append(Confidential(f"{failed} First: {errors.iloc[0]}", failed))
     return lines
 
 
