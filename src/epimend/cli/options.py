@@ -43,6 +43,8 @@ Interval = Annotated[str, option("hk (Hartung-Knapp) or normal.")]
 Count = Annotated[int, option("How many imputations.", "N", "--m", "-m")]
 CountOrAuto = Annotated[str, option("How many imputations, or auto.", "N", "--m", "-m")]
 Compare = Annotated[bool, flag("--compare", "Also run the analyses that correct less.")]
+CompleteCases = Annotated[bool, flag("--complete-cases", "Leave out rows with missing values.")]
+Workers = Annotated[int | None, option("Processes; by default as the job needs.", "N")]
 PerStudy = Annotated[bool, flag("--per-study", "Also show each study's estimates.")]
 Ratio = Annotated[str | None, option('Show ratios, named as in "Odds ratio".')]
 Runs = Annotated[int, option("How many data sets.", "N")]
@@ -112,6 +114,10 @@ class Fitting:
     ties: Ties = "efron"
     penalty: Annotated[str | None, option("firth, where a term separates the outcome.")] = None
     reml: Annotated[bool, Option("--reml/--ml", help="For linear mixed models.")] = True
+
+
+@dataclass(frozen=True)
+class Pooling:
     order: Annotated[str, option("auto, rubin-first or meta-first.")] = "auto"
     meta_method: Annotated[str, option("reml, ml, pm, dl or fixed.")] = "reml"
     interval: Interval = "hk"
@@ -190,7 +196,7 @@ _BY_NAME: dict[str, Any] = {
 @dataclass(frozen=True)
 class Running:
     seed: Seed = None
-    workers: Annotated[int | None, option("Processes; by default as the job needs.", "N")] = None
+    workers: Workers = None
     scheduler: Annotated[str | None, option("Send the work to a Dask cluster.", "ADDRESS")] = None
 
     def __post_init__(self) -> None:

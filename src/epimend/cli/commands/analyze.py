@@ -24,6 +24,7 @@ def command(
     modelling: o.Modelling,
     imputing: o.Imputing,
     fitting: o.Fitting,
+    pooling: o.Pooling,
     further: Further,
     running: o.Running,
     reading: o.Reading,
@@ -34,7 +35,8 @@ def command(
     """
     from epimend.analysis.analyze import analyze
 
-    options = asdict(modelling) | asdict(fitting) | imputing.keywords() | running.keywords()
+    options = asdict(modelling) | asdict(fitting) | asdict(pooling)
+    options |= imputing.keywords() | running.keywords()
     requests = further.requests(reading)
     data = reading.read_any(file)
     if further.per_study and imputing.study is None and not o.holds_imputations(file):

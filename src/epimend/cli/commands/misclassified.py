@@ -39,9 +39,7 @@ def command(
         o.option("intercept, slope, accuracy_intercept, accuracy_slope or sd.", "NAME=SCALE"),
     ] = None,
     kind: o.Kind = None,
-    complete_cases: Annotated[
-        bool, o.flag("--complete-cases", "Leave out rows with missing values.")
-    ] = False,
+    complete_cases: o.CompleteCases = False,
     imputations: Annotated[
         bool, o.flag("--imputations", "FILE holds saved imputations, though not named .epimend.")
     ] = False,

@@ -21,6 +21,7 @@ def command(
     modelling: o.Modelling,
     imputing: o.Imputing,
     fitting: o.Fitting,
+    pooling: o.Pooling,
     running: o.Running,
     reading: o.Reading,
 ) -> Findings:
@@ -30,7 +31,8 @@ def command(
     """
     from epimend.simulate.rehearsal import rehearse
 
-    options = asdict(modelling) | asdict(fitting) | imputing.keywords() | running.keywords()
+    options = asdict(modelling) | asdict(fitting) | asdict(pooling)
+    options |= imputing.keywords() | running.keywords()
     shares = by_name("--hide", hide, float) or None
     study = rehearse(
         reading.read(file), formula, hide=shares, runs=runs, m=count_or_word(m),
