@@ -17,7 +17,8 @@ from epimend.core.errors import (
     require_choice,
     suggestion,
 )
-from epimend.data.column import DECLARABLE_KINDS, Column, Limits, encode
+from epimend.data.column import Column, Limits
+from epimend.data.encoding import DECLARABLE_KINDS, encode
 from epimend.data.expression import COMPARISONS, FUNCTIONS, Call, Expression, Literal, Name
 
 
@@ -75,6 +76,7 @@ class Table:
         for kind in self.kinds.values():
             require_choice("kinds", kind, DECLARABLE_KINDS)
         self._columns: dict[str, Column] = {}
+        self._groups: dict[tuple[str, ...], Groups] = {}
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -139,18 +141,25 @@ class Table:
 
     def groups(self, *names: str) -> Groups:
         """The combinations of some columns' values that occur; none may be missing."""
+        if names not in self._groups:
+            self._groups[names] = self._grouped(names)
+        return self._groups[names]
+
+    def _grouped(self, names: tuple[str, ...]) -> Groups:
         codes, labels = np.zeros(len(self), dtype=np.intp), [""]
         for name in names:
             series = self.series(name)
             if pd.api.types.is_integer_dtype(series) and not series.hasnans:
                 # Long identifiers would collide as floats.
-                own, distinct = pd.factorize(series, sort=True)
-                words = list(map(str, distinct))
+                own, distinct = pd.factorize(series.to_numpy(), sort=True)
+                words = list(map(str, distinct.tolist()))
             else:
                 column = encode(name, series, categories=True)
                 self.require_complete(column, "every row must belong to a group")
                 own = np.searchsorted(column.support, column.values)
                 words = [column.label(value) for value in column.support]
+            if len(names) == 1:
+                return Groups(name, own, tuple(words))
             codes, pairs = pd.factorize(codes * len(words) + own, sort=True)
             labels = [
                 f"{labels[pair // len(words)]}:{words[pair % len(words)]}"
@@ -221,10 +230,18 @@ class Table:
             if word not in words:
                 raise DataError(f"{name!r} is never {word!r}. {suggestion(word, words)}")
             return float(words.index(word))
+        series = self.series(name)
         try:
             if column.storage == "date":
-                return float(encode(name, pd.Series([pd.Timestamp(str(label))])).values[0])
-            return float(label)
+                moment = pd.Timestamp(str(label))
+                zone = getattr(series.iloc[np.argmin(column.missing)], "tzinfo", None)
+                moment = (
+                    moment if moment.tzinfo else moment.tz_localize(zone, True, "shift_forward")
+                )
+                return float(encode(name, pd.Series([moment])).values[0])
+            # Stored in single precision, 24.9 lies below the 24.9 of a formula.
+            single = getattr(series.dtype, "numpy_dtype", series.dtype) == np.float32
+            return float(np.float32(label) if single else label)
         except ValueError:
             raise DataError(f"{label!r} is not a value that {name!r} can take.") from None
 

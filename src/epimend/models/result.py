@@ -177,8 +177,8 @@ def side_by_side(
 
 def exponentiated(table: pd.DataFrame) -> pd.DataFrame:
     """The table with estimates and limits as ratios, under one or two levels of columns."""
+    chosen = [name in ON_ESTIMATE_SCALE for name in table.columns.get_level_values(-1)]
     table = table.copy()
-    chosen = table.columns.get_level_values(-1).isin(ON_ESTIMATE_SCALE)
     with np.errstate(over="ignore"):
-        table.loc[:, chosen] = np.exp(table.loc[:, chosen])
+        table.iloc[:, chosen] = np.exp(table.to_numpy()[:, chosen].astype(float))
     return table

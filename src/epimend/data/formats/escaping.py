@@ -2,7 +2,7 @@
 
 import re
 
-from epimend.data.formats.reading import NUMBER
+from epimend.data.column import NUMBER
 
 # What `escaped` makes; the group is the original text.
 ESCAPED = r"^'('*\s*[=+@-])"

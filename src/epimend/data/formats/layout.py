@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 
 from epimend.core.arrays import BoolArray
 from epimend.core.errors import counted, listing
-from epimend.data.formats.reading import ALWAYS_MISSING, Reading
+from epimend.data.column import MISSING_WORDS
+from epimend.data.formats.reading import Reading
 from epimend.data.formats.text import trimmed
 
 ROWS_SEARCHED = 50
@@ -58,7 +59,7 @@ def _is_comment(cells: dict[int, str]) -> bool:
 
 
 def _is_value(cell: str) -> bool:
-    return cell in ALWAYS_MISSING or bool(_LOOKS_NUMERIC.fullmatch(cell))
+    return cell in MISSING_WORDS or bool(_LOOKS_NUMERIC.fullmatch(cell))
 
 
 def _numeric(rows: Sequence[dict[int, str]]) -> list[int]:
@@ -66,7 +67,7 @@ def _numeric(rows: Sequence[dict[int, str]]) -> list[int]:
     balance: Counter[int] = Counter()
     for row in rows:
         for column, cell in row.items():
-            if cell not in ALWAYS_MISSING:
+            if cell not in MISSING_WORDS:
                 balance[column] += 1 if _is_value(cell) else -1
     return [column for column, excess in balance.items() if excess > 0]
 

@@ -6,7 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from epimend.data.formats.reading import NUMBER, Reading
+from epimend.data.column import NUMBER
+from epimend.data.formats.reading import Reading
 
 LARGEST_EXACT_WHOLE = 2**53
 # Reads as a decimal or as thousands: 1.234 or 1,234.

@@ -7,9 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from epimend.core.errors import DataError
-
-ALWAYS_MISSING = ("", "NA", "N/A", "NaN", ".")
-NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
+from epimend.data.column import MISSING_WORDS, NUMBER
 
 MissingCodes = Iterable[Any] | Mapping[str, Any] | str | float | None
 
@@ -34,7 +32,7 @@ class Reading:
     def missing_texts(self, column: str) -> list[str]:
         """Every spelling of a missing value in this column."""
         codes = self.missing.get(column) if isinstance(self.missing, Mapping) else self.missing
-        return [*ALWAYS_MISSING, *(str(code).strip() for code in as_list(codes))]
+        return [*MISSING_WORDS, *(str(code).strip() for code in as_list(codes))]
 
     def missing_numbers(self, column: str) -> list[float]:
         """The codes that are numbers, so that "-99" also matches -99.0."""
