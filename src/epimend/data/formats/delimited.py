@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from itertools import islice
 
 import chardet
-import clevercsv
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
 from epimend.core.errors import counted
+from epimend.data.formats.cells import may_hold
 from epimend.data.formats.escaping import ESCAPED
 from epimend.data.formats.grid import Grid, to_frame
 from epimend.data.formats.layout import ROWS_SEARCHED, find_header
@@ -41,9 +41,7 @@ def load(reading: Reading) -> pd.DataFrame:
         )
     except csv.Error as error:
         raise reading.error(f"{error}. Look for a quotation mark that is not closed.") from error
-    if "'" in text:
-        header = _unescaped(pa.array(header)).to_pylist()
-        columns = [_unescaped(cells) for cells in columns]
+    header, columns = _unescaped(pa.array(header)).to_pylist(), list(map(_unescaped, columns))
     _require_right_separator(header, columns, separator, reading)
     presumed = "." if separator == "," else None
     return to_frame(Grid(header, columns, presumed, keeps_empty_records=True), reading)
@@ -69,6 +67,10 @@ def _decoded(reading: Reading) -> str:
 
 def _sniffed_separator(text: str) -> str:
     sample = "\n".join(text[:_CHARACTERS_SNIFFED].split("\n")[:ROWS_SEARCHED])
+    if not any(other in sample for other in _SEPARATORS[1:]):
+        return ","
+    import clevercsv  # takes longer to load than most files take to read
+
     dialect = clevercsv.Sniffer().sniff(sample.replace("\0", ""), delimiters=_SEPARATORS)
     return (dialect and dialect.delimiter) or ","
 
@@ -142,7 +144,7 @@ def _swallows_records(spanned: list[str], width: int, separator: str) -> bool:
 
 
 def _unescaped(cells: pa.Array) -> pa.Array:
-    return pc.replace_substring_regex(cells, ESCAPED, r"\1")
+    return pc.replace_substring_regex(cells, ESCAPED, r"\1") if may_hold(cells, "'") else cells
 
 
 def _require_right_separator(

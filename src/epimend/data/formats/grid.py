@@ -46,7 +46,8 @@ def to_frame(grid: Grid, reading: Reading) -> pd.DataFrame:
         {
             name: dates[name] if name in dates else _typed(name, cells[name], reading)
             for name in cells
-        }
+        },
+        copy=False,
     )
     layout.require_no_summary_row(frame, reading)
     return frame
@@ -65,11 +66,14 @@ def _with_decimal_points(
     return cells | respelled
 
 
+def _are_truths(cells: pa.Array) -> bool:
+    return not pc.is_in(pc.ascii_lower(cells), pa.array(["true", "false", None])).false_count
+
+
 def _typed(name: str, cells: pa.Array, reading: Reading) -> Any:
     if (values := numbers.as_numbers(cells)) is not None:
         return values
-    lower = pc.ascii_lower(cells)
-    if pc.all(pc.is_in(lower, pa.array(["true", "false", None]))).as_py():
-        truths = pc.equal(lower, "true").to_numpy(zero_copy_only=False)
+    if _are_truths(cells[:20]) and _are_truths(cells):
+        truths = pc.equal(pc.ascii_lower(cells), "true").to_numpy(zero_copy_only=False)
         return pd.array(truths, dtype="boolean") if cells.null_count else truths
     return text.text_column(name, cells, reading)

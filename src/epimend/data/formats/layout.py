@@ -38,8 +38,7 @@ def find_header(rows: Sequence[Row], reading: Reading) -> int:
     while _is_above_header(contents[place], contents[place + 1 :]):
         place += 1
     header = order[place]
-    numeric = [contents[place].get(column, "") for column in _numeric(contents[place + 1 :])]
-    if any(numeric) and all(_is_value(name) for name in numeric):
+    if _holds_values(contents[place], contents[place + 1 :]):
         raise reading.error(
             f"row {header + 1} holds values ({listing(contents[place].values())}) where column "
             "names should be. Add a row of names, or give their row with header_row=."
@@ -51,7 +50,7 @@ def find_header(rows: Sequence[Row], reading: Reading) -> int:
 
 
 def _filled(row: Row) -> dict[int, str]:
-    return {column: cell.strip() for column, cell in enumerate(row) if cell.strip()}
+    return {column: cell for column, cell in enumerate(map(str.strip, row)) if cell}
 
 
 def _is_comment(cells: dict[int, str]) -> bool:
@@ -70,6 +69,14 @@ def _numeric(rows: Sequence[dict[int, str]]) -> list[int]:
             if cell not in MISSING_WORDS:
                 balance[column] += 1 if _is_value(cell) else -1
     return [column for column, excess in balance.items() if excess > 0]
+
+
+def _holds_values(cells: dict[int, str], below: Sequence[dict[int, str]]) -> bool:
+    """Whether no word stands above any column of numbers."""
+    if not any(map(_is_value, cells.values())):
+        return False
+    above_numbers = [cells.get(column, "") for column in _numeric(below)]
+    return any(above_numbers) and all(map(_is_value, above_numbers))
 
 
 def _is_above_header(cells: dict[int, str], below: Sequence[dict[int, str]]) -> bool:
@@ -93,6 +100,8 @@ def _require_no_units_row(
     names: dict[int, str], rows: Sequence[dict[int, str]], reading: Reading
 ) -> None:
     """Refuse a first row that has words, found nowhere else, above every column of numbers."""
+    if not rows or sum(not _is_value(cell) for cell in rows[0].values()) < 2:
+        return
     cells = {column: rows[0].get(column, "") for column in _numeric(rows[1:])}
     words = {
         cell

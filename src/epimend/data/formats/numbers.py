@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from epimend.data.column import NUMBER
+from epimend.data.formats.cells import by_distinct, matches, may_hold
 from epimend.data.formats.reading import Reading
 
 LARGEST_EXACT_WHOLE = 2**53
@@ -14,15 +15,8 @@ LARGEST_EXACT_WHOLE = 2**53
 AMBIGUOUS = r"^[<>≤≥= ]*[+-]?[1-9]\d{0,2}[.,]\d{3}$"
 
 _OTHER_MARK = {".": ",", ",": "."}
-_GROUPING_SPACES = " '’"
-
-
-def matches(cells: pa.Array, pattern: str) -> pa.Array:
-    return pc.match_substring_regex(cells, pattern)
-
-
-def count(cells: pa.Array, pattern: str) -> int:
-    return pc.sum(matches(cells, pattern), min_count=0).as_py()
+_SPACES = " '’"  # what may stand between thousands, besides the other mark
+_NOT_PLAIN = ",−" + _SPACES
 
 
 def as_numbers(cells: pa.Array) -> np.ndarray | None:
@@ -38,11 +32,11 @@ def as_numbers(cells: pa.Array) -> np.ndarray | None:
     if pc.is_nan(floats).true_count or has_leading_zero.true_count:
         return None
     values = floats.to_numpy(zero_copy_only=False, writable=True)
-    if _holds_any(cells, ".eEiI") or cells.null_count == len(cells):
+    is_long = (np.abs(values) >= LARGEST_EXACT_WHOLE).any()
+    if (cells.null_count and not is_long) or may_hold(cells.drop_null(), ".eEiI"):
         return values
-    is_long = np.abs(values) >= LARGEST_EXACT_WHOLE
-    if not is_long.any():
-        return values if cells.null_count else values.astype(np.int64)
+    if not is_long:
+        return values.astype(np.int64)
     # Long record numbers would be rounded into each other as floats.
     fits = not cells.null_count and np.abs(values).max() < 2.0**63
     return pc.utf8_ltrim(cells, "+").cast(pa.int64()).to_numpy().copy() if fits else None
@@ -50,9 +44,13 @@ def as_numbers(cells: pa.Array) -> np.ndarray | None:
 
 def equal_any(cells: pa.Array, numbers: list[float]) -> pa.Array:
     """Which cells spell one of these numbers; 099 is an ID, not 99."""
-    is_number = pc.and_not(matches(cells, NUMBER), matches(cells, r"^0\d"))
-    values = pc.if_else(is_number, cells, None).cast(pa.float64())
-    return pc.is_in(values, pa.array(numbers, pa.float64()))
+
+    def equal(distinct: pa.Array) -> pa.Array:
+        is_number = pc.and_not(matches(distinct, NUMBER), matches(distinct, r"^0\d"))
+        values = pc.if_else(is_number, distinct, None).cast(pa.float64())
+        return pc.is_in(values, pa.array(numbers, pa.float64()))
+
+    return by_distinct(cells, equal)
 
 
 def decimal_marks(
@@ -64,18 +62,19 @@ def decimal_marks(
     """
     if reading.decimal:
         return dict.fromkeys(columns, reading.decimal)
-    if presumed == "." and not any(map(_may_be_grouped, columns.values())):
+    if presumed == "." and not any(map(_has_grouped_number, columns.values())):
         return {}
-    evidence = {name: _marks_shown(cells) for name, cells in columns.items()}
-    numeric = [name for name, cells in columns.items() if _mostly_numbers(cells)]
-    in_file = set().union(*(evidence[name] for name in numeric))
+    evidence = {
+        name: shown for name, cells in columns.items() if (shown := _marks_shown(cells)) is not None
+    }
+    in_file = set().union(*evidence.values())
     usual = next(iter(in_file)) if len(in_file) == 1 else presumed
     marks = dict.fromkeys(columns, usual or ".")
-    for name in numeric:
+    for name in evidence:
         # Among decimal points in a comma-separated file, "1,2" is a list of answers.
         if len(evidence[name]) == 1 and not presumed == usual == ".":
             (marks[name],) = evidence[name]
-        elif len(evidence[name]) > 1 and presumed != "." and not count(columns[name], AMBIGUOUS):
+        elif len(evidence[name]) > 1 and presumed != "." and not len(_ambiguous(columns[name])):
             marks[name] = ","
         if len(evidence[name]) != 1 or marks[name] not in evidence[name]:
             _require_unambiguous(name, columns[name], usual, in_file, reading)
@@ -84,52 +83,55 @@ def decimal_marks(
 
 def with_decimal_point(cells: pa.Array, mark: str) -> pa.Array:
     """Respell the cells that are numbers or limits (1.234,5 or <0,5); leave the others."""
-    if mark == "." and not _may_be_grouped(cells):
+    if not may_hold(cells, _NOT_PLAIN + "." * (mark == ",")):
         return cells
-    plain = pc.replace_substring(cells, "−", "-")
-    plain = pc.replace_substring_regex(
-        plain, rf"(\d)[{_OTHER_MARK[mark]}{_GROUPING_SPACES}](\d\d)", r"\1\2"
-    )
-    is_number = matches(cells, _spelled_with(mark))
-    return pc.if_else(is_number, pc.replace_substring(plain, ",", "."), cells)
+
+    def respelled(distinct: pa.Array) -> pa.Array:
+        plain, thousands = pc.replace_substring(distinct, "−", "-"), _OTHER_MARK[mark] + _SPACES
+        if may_hold(plain, thousands):
+            plain = pc.replace_substring_regex(plain, rf"(\d)[{thousands}](\d\d)", r"\1\2")
+        is_number = matches(distinct, _spelled_with(mark))
+        return pc.if_else(is_number, pc.replace_substring(plain, ",", "."), distinct)
+
+    return by_distinct(cells, respelled)
 
 
 def _spelled_with(mark: str) -> str:
-    thousands = f"[{_OTHER_MARK[mark]}{_GROUPING_SPACES}]"
+    thousands = f"[{_OTHER_MARK[mark]}{_SPACES}]"
     whole = rf"(0|[1-9]\d*|[1-9]\d{{0,2}}({thousands}\d{{3}})+)"
     return rf"^[<>≤≥= ]*[+−-]?({whole}([{mark}]\d+)?|[{mark}]\d+)([eE][+-]?\d+)?$"
 
 
-def _may_be_grouped(cells: pa.Array) -> bool:
-    return _holds_any(cells, ",−" + _GROUPING_SPACES)
+def _has_grouped_number(cells: pa.Array) -> bool:
+    """Whether some number has a comma, a space or a typographic minus."""
+    if not may_hold(cells, _NOT_PLAIN):
+        return False
+    distinct = cells.unique()
+    distinct = distinct.filter(matches(distinct, rf"^[<>≤≥= ]*[+-]?[\d.]*[{_NOT_PLAIN}]"))
+    return bool(
+        len(distinct) and matches(distinct, "|".join(map(_spelled_with, _OTHER_MARK))).true_count
+    )
 
 
-def _holds_any(cells: pa.Array, signs: str) -> bool:
-    """Search the column as one string, which is far quicker than matching cell by cell."""
-    present = pa.ListArray.from_arrays([0, len(cells) - cells.null_count], cells.drop_null())
-    text = pc.binary_join(present, "")[0].as_py()
-    return any(sign in text for sign in signs)
+def _marks_shown(cells: pa.Array) -> set[str] | None:
+    """The marks that some cell cannot be read without; None unless most cells are numbers."""
+    distinct, counts = cells.drop_null().value_counts().flatten()
+    valid = {mark: matches(distinct, _spelled_with(mark)) for mark in _OTHER_MARK}
+    numbers = counts.filter(pc.or_(*valid.values())).to_numpy().sum()
+    if 2 * numbers < len(cells) - cells.null_count:
+        return None
+    return {x for x, other in _OTHER_MARK.items() if pc.and_not(valid[x], valid[other]).true_count}
 
 
-def _marks_shown(cells: pa.Array) -> set[str]:
-    """The marks that some cell cannot be read without."""
-    valid = {mark: matches(cells, _spelled_with(mark)) for mark in _OTHER_MARK}
-    return {
-        mark
-        for mark, other in _OTHER_MARK.items()
-        if pc.any(pc.and_not(valid[mark], valid[other])).as_py()
-    }
-
-
-def _mostly_numbers(cells: pa.Array) -> bool:
-    numbers = count(cells, "|".join(map(_spelled_with, _OTHER_MARK)))
-    return 2 * numbers >= len(cells) - cells.null_count
+def _ambiguous(cells: pa.Array) -> pa.Array:
+    distinct = cells.unique() if may_hold(cells, ".,") else cells[:0]
+    return distinct.filter(matches(distinct, AMBIGUOUS))
 
 
 def _require_unambiguous(
     name: str, cells: pa.Array, usual: str | None, in_file: set[str], reading: Reading
 ) -> None:
-    doubtful = cells.filter(matches(cells, AMBIGUOUS))
+    doubtful = _ambiguous(cells)
     if usual:
         doubtful = doubtful.filter(pc.match_substring(doubtful, _OTHER_MARK[usual]))
     # Among decimal points, 1,234 is thousands. The reverse is unsafe: instruments write 1.234

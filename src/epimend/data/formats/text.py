@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from epimend.core.errors import listing
+from epimend.data.formats.cells import by_distinct, raw
 from epimend.data.formats.numbers import equal_any
 from epimend.data.formats.reading import Reading
 
@@ -20,17 +21,18 @@ _GENOTYPE = re.compile(r"(([a-z])[/|]?\2)+")
 
 
 def trimmed(cells: pa.Array) -> pa.Array:
-    if not pc.all(pc.string_is_ascii(cells), min_count=0).as_py():
-        encoded = cells.dictionary_encode()
-        composed = [_composed(text) for text in encoded.dictionary.to_pylist()]
-        spaced = pc.replace_substring_regex(pa.array(composed), "[\u00a0\u202f]", " ")
-        cells = spaced.take(encoded.indices)
+    codes = np.frombuffer(raw(cells), np.uint8)
+    if codes.max(initial=0) > 127:
+        cells = by_distinct(cells, lambda x: pa.array(map(_composed, x.to_pylist()), pa.string()))
+    elif codes.min(initial=127) > ord(" "):
+        return cells
     return pc.utf8_trim(cells, " \t\r\n\0\u3000\ufeff")
 
 
 def _composed(text: str) -> str:
     # NFKC turns full-width ６１．５ into 61.5, but elsewhere would turn 10² into 102.
-    return unicodedata.normalize("NFKC" if _FULL_WIDTH.fullmatch(text) else "NFC", text)
+    text = unicodedata.normalize("NFKC" if _FULL_WIDTH.fullmatch(text) else "NFC", text)
+    return text.replace("\u00a0", " ").replace("\u202f", " ")
 
 
 def without_missing_texts(name: str, cells: pa.Array, reading: Reading) -> pa.Array:
@@ -58,7 +60,7 @@ def text_column(name: str, cells: pa.Array, reading: Reading) -> pd.Series:
                 f"In column {name!r}, {listing(merged)} became {listing(merged.values())}."
             )
             spellings = [merged.get(text, text) for text in spellings]
-    return pd.Series(np.array([*spellings, np.nan], dtype=object)[codes])
+    return pd.Series(pd.Series([*spellings, np.nan]).array.take(codes), copy=False)
 
 
 def _commonest_spellings(counts: dict[str, int]) -> dict[str, str]:
