@@ -33,6 +33,21 @@ def cohort(n=29_256, seed=1):
     return data
 
 
+def complete_cohort(n=29_256):
+    """The cohort with its gaps filled from other rows."""
+    gappy = cohort(n)
+    return gappy.fillna(gappy.dropna().sample(n, replace=True, random_state=1, ignore_index=True))
+
+
+def wide(n=10_000, columns=200, seed=1):
+    """Complete covariates x0, x1 and so on, and a survival outcome."""
+    rng = np.random.default_rng(seed)
+    X = 0.6 * rng.normal(size=(n, 1)) + 0.8 * rng.normal(size=(n, columns))
+    death, censoring = rng.exponential(np.exp(X @ rng.normal(0, 0.05, columns))), rng.random(n)
+    outcome = {"time": np.minimum(death, censoring), "died": (death < censoring).astype(int)}
+    return pd.DataFrame(X).add_prefix("x").assign(**outcome)
+
+
 def mixed(n=10_000, columns=20, missing=0.15, seed=1):
     """Of every ten columns, six are continuous, two binary, one nominal and one ordinal."""
     rng = np.random.default_rng(seed)

@@ -14,22 +14,27 @@ import pandas as pd
 
 from epimend.core.parallel import single_threaded
 
+# A job is repeated until it has taken this many seconds, or run this many times.
+BUDGET, MOST_REPEATS = 4, 26
+
 R_PRELUDE = """
-timed <- function(expression, repeats = 3) {
-  call <- substitute(expression); frame <- parent.frame()
-  median(replicate(repeats, {
-    started <- Sys.time(); eval(call, frame); as.numeric(Sys.time() - started, units = "secs")
-  }))
+timed <- function(expression) {
+  call <- substitute(expression); frame <- parent.frame(); times <- c()
+  while (sum(times) < BUDGET && length(times) < MOST_REPEATS) {
+    started <- Sys.time(); eval(call, frame)
+    times <- c(times, as.numeric(Sys.time() - started, units = "secs"))
+  }
+  median(if (length(times) > 1) times[-1] else times)
 }
 answer <- function(...) jsonlite::write_json(list(...), ANSWER, auto_unbox = TRUE, digits = NA)
 """
 
 
-def seconds(job: Callable[[], object], repeats: int = 5) -> float:
+def seconds(job: Callable[[], object]) -> float:
     """Median wall time on one core, after one untimed run that loads and compiles."""
-    times = []
+    times: list[float] = []
     with single_threaded():
-        for _ in range(repeats + 1):
+        while len(times) < 2 or (sum(times[1:]) < BUDGET and len(times) < MOST_REPEATS):
             started = time.perf_counter()
             job()
             times.append(time.perf_counter() - started)
@@ -41,21 +46,22 @@ def peak_megabytes() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
-def run_r(script: str, **frames: pd.DataFrame) -> dict:
+def run_r(script: str, timeout: float | None = None, /, **frames: pd.DataFrame) -> dict:
     """Run R code that sees ``frames`` by name and ends by calling ``answer(name = value)``."""
     with tempfile.TemporaryDirectory() as folder:
         answer = Path(folder, "answer.json")
-        lines = [f'ANSWER <- "{answer}"', R_PRELUDE]
+        lines = [f'ANSWER <- "{answer}"; BUDGET <- {BUDGET}; MOST_REPEATS <- {MOST_REPEATS}']
         for name, frame in frames.items():
             frame.to_csv(Path(folder, f"{name}.csv"), index=False)
             lines.append(
                 f'{name} <- read.csv("{folder}/{name}.csv", na.strings = "", '
                 "stringsAsFactors = TRUE)"
             )
-        Path(folder, "peer.R").write_text("\n".join([*lines, script]))
+        Path(folder, "peer.R").write_text("\n".join([*lines, R_PRELUDE, script]))
         one_core = os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+        command = ["Rscript", f"{folder}/peer.R"]
         subprocess.run(
-            ["Rscript", f"{folder}/peer.R"], check=True, env=one_core, stdout=subprocess.DEVNULL
+            command, check=True, env=one_core, stdout=subprocess.DEVNULL, timeout=timeout
         )
         return json.loads(answer.read_text())
 

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import time
 
-from datasets import COHORT_FORMULA
+from datasets import COHORT_FORMULA, complete_cohort
 from datasets import cohort as baseline_cohort
 from harness import report, run_r, seconds
 
@@ -37,11 +37,11 @@ priors <- rbind(cells("cd4", 0.26), cells("vl", 0.255))
 answer(
   spline = timed(coxph({SPLINE}, data)),
   weibull = timed(survreg({COHORT_FORMULA}, data)),
-  curves = timed(summary(survfit({GROUPS}, data), times), 5),
+  curves = timed(summary(survfit({GROUPS}, data), times)),
   risks = timed(summary(survfit(fit, data[1:100, ]), times)),
-  proportional = timed(cox.zph(fit), 5),
+  proportional = timed(cox.zph(fit)),
   rows = timed(merged()),
-  amelia = timed(amelia(logged, m = 10, p2s = 0, priors = priors, overimp = priors[, 1:2]), 1)
+  amelia = timed(amelia(logged, m = 10, p2s = 0, priors = priors, overimp = priors[, 1:2]))
 )
 """
 
@@ -87,8 +87,7 @@ def time_updated_analysis():
 def main():
     own = subprocess.run([sys.executable, __file__, "updated"], check=True, capture_output=True)
     gappy = baseline_cohort()
-    donors = gappy.dropna().sample(len(gappy), replace=True, random_state=1, ignore_index=True)
-    data = gappy.fillna(donors)
+    data = complete_cohort()
     people, visits, _ = people_and_visits()
     theirs = run_r(PEERS, data=data, gappy=gappy, people=people, visits=visits)
     fit = em.fit(data, COHORT_FORMULA)

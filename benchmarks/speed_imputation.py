@@ -13,7 +13,7 @@ overimputed <- function(d, sds, m) {
   x <- transform(d, cd4 = log(cd4), vl = log10(vl), hazard = nelsonaalen(d, time, died))
   priors <- do.call(rbind, lapply(names(sds), function(name) {
     rows <- which(!is.na(x[[name]]))
-    cbind(rows, match(name, names(x)), x[rows, name], sds[[name]])
+    cbind(rows, match(name, names(x)), x[rows, name], rep_len(sds[[name]], nrow(x))[rows])
   }))
   completed <- amelia(x, m = m, idvars = "time", priors = priors, overimp = priors[, 1:2], p2s = 0)
   fits <- lapply(completed$imputations, function(x) coxph(Surv(time, died) ~ . - hazard, x))
@@ -31,19 +31,17 @@ def whole_cohort() -> None:
         return em.analyze(data, COHORT_FORMULA, method="emb", m=10, **options).table()
 
     theirs = run_r(
-        AMELIA + "time <- timed(pooled <- overimputed(d, sds, 10), 1)\n"
+        AMELIA + "time <- timed(pooled <- overimputed(d, sds, 10))\n"
         "answer(time = time, estimate = c(pooled$q.mi))",
         d=data,
     )
     report("Cohort, EM-bootstrap, m=10", seconds(emb), "Amelia + coxph", theirs["time"], 500)
     gap = np.abs((emb()["estimate"] - theirs["estimate"]) / emb()["se"]).max()
     print(f"  largest difference {gap:.2f} SE; peak memory {peak_megabytes():.0f} MB (target 400)")
-    default = seconds(lambda: em.analyze(data, COHORT_FORMULA, m=20, **options).table(), 3)
+    default = seconds(lambda: em.analyze(data, COHORT_FORMULA, m=20, **options).table())
     report("Cohort, default, m=20", default, "Amelia + coxph, m=10", theirs["time"], 10)
     full = em.impute(data, COHORT_FORMULA, method="emb", m=1, seed=1)[0]
-    theirs = run_r(
-        f"library(survival); answer(time = timed(coxph({COHORT_FORMULA}, d), 7))", d=full
-    )
+    theirs = run_r(f"library(survival); answer(time = timed(coxph({COHORT_FORMULA}, d)))", d=full)
     ours = seconds(lambda: em.fit(full, COHORT_FORMULA).table())
     report("One Cox fit", ours, "coxph", theirs["time"], 3)
 
@@ -52,10 +50,10 @@ def chained() -> None:
     data = mixed()
     theirs = run_r(
         "d$v9 <- ordered(d$v9); d$v19 <- ordered(d$v19)\n"
-        "answer(time = timed(mice::mice(d, m = 2, maxit = 10, printFlag = FALSE), 1))",
+        "answer(time = timed(mice::mice(d, m = 2, maxit = 10, printFlag = FALSE)))",
         d=data,
     )
-    ours = seconds(lambda: em.impute(data, m=2, cycles=10, seed=1, workers=1), 3)
+    ours = seconds(lambda: em.impute(data, m=2, cycles=10, seed=1, workers=1))
     report("10,000 rows by 20 mixed columns, m=2, 10 cycles", ours, "mice", theirs["time"], 25)
 
 
@@ -71,13 +69,13 @@ def compatible() -> None:
         x <- with(d, data.frame(time, died, a = log(cd4), b = log10(vl)))
         run <- function(x, method, ...) suppressWarnings(smcfcs::smcfcs(
           x, "coxph", "Surv(time, died) ~ a + b", method, m = 2, numit = 10, ...))
-        gaps <- timed(run(x, c("", "", "norm", "norm")), 1)
+        gaps <- timed(run(x, c("", "", "norm", "norm")))
         x <- with(d, data.frame(
           time, died, a = NA, b = NA,
           a1 = log(cd4), a2 = log(cd4b), b1 = log10(vl), b2 = log10(vlb)))
         measures <- matrix(0, 8, 8); measures[3, 5:6] <- measures[4, 7:8] <- 1
         methods <- c("", "", "latnorm", "latnorm", "", "", "", "")
-        answer(gaps = gaps, error = timed(run(x, methods, errorProneMatrix = measures), 1))
+        answer(gaps = gaps, error = timed(run(x, methods, errorProneMatrix = measures)))
         """,
         d=data,
     )
@@ -88,24 +86,24 @@ def compatible() -> None:
         report(f"HIV simulation, {name}, m=2, 10 cycles", ours, "smcfcs", theirs[name], 50)
 
 
-def simulation_study(runs: int = 1000, timed_in_r: int = 3) -> None:
+def simulation_study(runs: int = 1000) -> None:
     theirs = run_r(
         AMELIA
-        + f"""
-        one_run <- function() {{
+        + """
+        one_run <- function() {
           coxph(Surv(time, died) ~ log(cd4) + log10(vl), d)
           x <- transform(d, cd4 = log(cd4), vl = log10(vl), hazard = nelsonaalen(d, time, died))
           for (each in amelia(x, m = 5, idvars = "time", p2s = 0)$imputations)
             coxph(Surv(time, died) ~ cd4 + vl, each)
           overimputed(d, sds, 5)
-        }}
-        answer(time = timed(one_run(), {timed_in_r}))
+        }
+        answer(time = timed(one_run()))
         """,
         d=em.simulate.hiv(seed=1).data,
     )
     analyses = ["complete cases", "imputation", "overimputation"]
     one, two = (
-        seconds(lambda k=k: em.simulate.run("hiv", runs, analyses=analyses, seed=1, workers=k), 1)
+        seconds(lambda k=k: em.simulate.run("hiv", runs, analyses=analyses, seed=1, workers=k))
         for k in (1, 2)
     )
     report(f"HIV study, {runs} runs", one, "Amelia + coxph, scaled", runs * theirs["time"], 30)

@@ -18,8 +18,8 @@ def univariate(rng: np.random.Generator) -> None:
         suppressMessages(library(metafor))
         fit <- function(...) rma(y, v, data = d, test = "adhoc", ...)
         answer(
-          pooled = timed(predict(fit()), 25), limits = timed(confint(fit()), 25),
-          omitted = timed(leave1out(fit()), 5), regression = timed(fit(mods = ~dose), 25),
+          pooled = timed(predict(fit())), limits = timed(confint(fit())),
+          omitted = timed(leave1out(fit())), regression = timed(fit(mods = ~dose)),
           estimate = unname(coef(fit()))
         )
         """,
@@ -34,11 +34,11 @@ def univariate(rng: np.random.Generator) -> None:
         "regression": ("Meta-regression", lambda: em.meta(y, v, moderators=dose).table()),
     }
     for key, (name, job) in jobs.items():
-        report(f"{name}, {STUDIES} studies", seconds(job, 25), "metafor", theirs[key], 5)
+        report(f"{name}, {STUDIES} studies", seconds(job), "metafor", theirs[key], 5)
 
     variances = np.tile(v, (15, 1))
     estimates = rng.normal(0, np.sqrt(variances + 0.04))
-    ours = seconds(lambda: fit_meta(estimates, variances), 25)
+    ours = seconds(lambda: fit_meta(estimates, variances))
     print(f"A batch of 15 REML fits on arrays: {ours:.4g} s (budget 0.001 s)")
 
 

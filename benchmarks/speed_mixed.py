@@ -50,14 +50,14 @@ def simulate(family: str, n: int, k: int, p: int, q: int) -> Problem:
     return Problem(X, y.astype(float), groups, family, q)
 
 
-def compare(problem: Problem, peer: str, repeats: int, target: float) -> None:
+def compare(problem: Problem, peer: str, target: float) -> None:
     names = [f"x{j}" for j in range(1, problem.X.shape[1])]
     data = pd.DataFrame(problem.X[:, 1:], columns=names).assign(y=problem.y, g=problem.groups)
     formula = f"y ~ {' + '.join(names)} + ({' + '.join(['1', *names[: problem.q - 1]])} | g)"
     theirs = run_r(
         f"""
         f <- {formula}; suppressMessages({{ {PEERS[peer]} }})
-        time <- timed(fit <- job(), {repeats})
+        time <- timed(fit <- job())
         answer(time = time, coef = unname(coefs(fit)))
         """,
         d=data,
@@ -73,14 +73,14 @@ def refit(problem: Problem) -> None:
     rng, start = np.random.default_rng(2), problem.fit()
     changed = rng.random(len(problem.y)) < 0.1
     problem.X[changed, -1] = rng.normal(size=changed.sum())
-    print(f"Warm refit, {problem}: {seconds(lambda: problem.fit(start), 25):.4g} s")
+    print(f"Warm refit, {problem}: {seconds(lambda: problem.fit(start)):.4g} s")
 
 
 if __name__ == "__main__":
-    compare(simulate("gaussian", 6_000, 30, 3, 2), "lmer", 5, target=5)
-    compare(simulate("gaussian", 36_443, 23, 15, 2), "lmer", 3, target=5)
-    compare(simulate("binomial", 36_443, 23, 15, 2), "glmmTMB", 3, target=10)
+    compare(simulate("gaussian", 6_000, 30, 3, 2), "lmer", target=5)
+    compare(simulate("gaussian", 36_443, 23, 15, 2), "lmer", target=5)
+    compare(simulate("binomial", 36_443, 23, 15, 2), "glmmTMB", target=10)
     if "--glmer" in sys.argv:
-        compare(simulate("binomial", 36_443, 23, 15, 3), "glmer", 1, target=200)
+        compare(simulate("binomial", 36_443, 23, 15, 3), "glmer", target=200)
     for name in ("gaussian", "binomial"):
         refit(simulate(name, 1_600, 8, 5, 2))

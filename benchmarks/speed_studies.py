@@ -33,7 +33,7 @@ def within_studies() -> None:
         d=data,
     )
     job = partial(em.analyze, data, "y ~ x1 + x2", study="study", m=5, seed=1, workers=1)
-    ours = seconds(lambda: job().table(), 15)
+    ours = seconds(lambda: job().table())
     report("30 studies of 200, within, m=5", ours, "mice + metafor", theirs["time"], 20)
 
 
@@ -62,9 +62,9 @@ def consortium() -> None:
         joint <- function(iterations) jomo::jomo1rancat.MCMCchain(
           data.frame(hpylori = factor(d$hpylori)), 2, X = X, Z = X[, 1:2], clus = d$study,
           nburn = iterations, output = 0)
-        answer(mixed = mixed, bootstrap = 200 * timed(replicate_fits(), 9),
+        answer(mixed = mixed, bootstrap = 200 * timed(replicate_fits()),
                two_stage = timed(two_stage()),
-               iteration = (timed(joint(22), 1) - timed(joint(2), 1)) / 20)
+               iteration = (timed(joint(22)) - timed(joint(2))) / 20)
         """,
         d=data,
     )

@@ -1,4 +1,4 @@
-"""Design matrices: frozen once, then rebuilt cheaply whenever imputed values change."""
+"""The columns that a formula makes, frozen once for use on any values."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -8,7 +8,7 @@ from math import prod
 
 import numpy as np
 
-from epimend.core.arrays import BoolArray, FloatArray
+from epimend.core.arrays import FloatArray
 from epimend.core.errors import DataError, FormulaError
 from epimend.data.expression import Values
 from epimend.data.factors import Categorical, Factor, PenalisedSpline, build_factor
@@ -30,6 +30,10 @@ class Block:
     @cached_property
     def variables(self) -> frozenset[str]:
         return frozenset(variables_of(*self.term))
+
+    @property
+    def width(self) -> int:
+        return self.columns.stop - self.columns.start
 
     @property
     def name(self) -> str:
@@ -112,53 +116,12 @@ class Design:
     def involving(self, names: Collection[str]) -> list[Block]:
         return [block for block in self.blocks if not block.variables.isdisjoint(names)]
 
-    def matrix(self, values: Values, n: int) -> FloatArray:
-        """The (n, columns) matrix, column-major. The values must be complete."""
-        transposed = np.ones((len(self.names), n))
-        for block in self.blocks:
-            transposed[block.columns] = block.basis(values)
-        return transposed.T
-
-
-class DesignMatrix:
-    """A design's matrix, centred and scaled so that units never matter to a fit."""
-
-    def __init__(self, design: Design, values: Values, n: int) -> None:
-        self.design = design
-        self.X = design.matrix(values, n)
-        self.indicator = is_indicator(self.X)
-        self.centre = self.X.mean(axis=0) * design.centred
-        self.centre[: design.intercept] = 0
-        self.X -= self.centre
-        spread = np.sqrt(np.einsum("ij,ij->j", self.X, self.X) / n)
-        # A constant column must stay recognisably constant, not become its rounding error.
-        self.spread = np.where(self.indicator, 1, np.maximum(spread, 1e-7 * np.abs(self.centre)))
-        for columns, _ in design.smooths:  # free of units already, and their penalty assumes so
-            self.spread[columns] = 1
-        self.X /= self.spread
-        # Takes coefficients of X to coefficients in the user's units.
-        self.unscale = np.diag(1 / self.spread)
-        if design.intercept:
-            self.unscale[0] -= self.centre / self.spread
-
-    def refresh(self, values: Values, blocks: Sequence[Block]) -> None:
+    def matrix(self, values: Values, n: int, blocks: Sequence[Block] | None = None) -> FloatArray:
+        """The column-major matrix of all the terms, or of some. The values must be complete."""
+        blocks = self.blocks if blocks is None else blocks
+        at = int(self.intercept)
+        transposed = np.empty((at + sum(block.width for block in blocks), n))
+        transposed[:at] = 1
         for block in blocks:
-            columns = block.columns
-            target = self.X.T[columns]
-            np.subtract(block.basis(values), self.centre[columns, None], out=target)
-            target *= 1 / self.spread[columns, None]
-
-    def rows_for(self, values: Values, n: int) -> FloatArray:
-        """The matrix of other data, centred and scaled as this one is."""
-        return (self.design.matrix(values, n) - self.centre) / self.spread
-
-    def refreshed(self, values: Values, blocks: Sequence[Block]) -> "DesignMatrix":
-        other = object.__new__(DesignMatrix)
-        other.__dict__ = self.__dict__ | {"X": self.X.copy(order="F")}
-        other.refresh(values, blocks)
-        return other
-
-
-def is_indicator(X: FloatArray) -> BoolArray:
-    """Which columns hold only zeros and ones."""
-    return ((X == 0) | (X == 1)).all(axis=0)
+            transposed[at : (at := at + block.width)] = block.basis(values)
+        return transposed.T

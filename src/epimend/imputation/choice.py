@@ -14,6 +14,7 @@ VALUES_TO_STAND_ALONE = EVENTS_TO_STAND_ALONE = 5
 VALUES_FOR_A_CATEGORY = 20
 MANY_STUDIES = 8
 FEWEST_REPLICATES = 10
+MOST_STUDIES_FOR_EM = 40
 
 
 def choose_method(problem: Problem, across: str | None) -> str:
@@ -31,12 +32,18 @@ def choose_method(problem: Problem, across: str | None) -> str:
         return "chained" if is_linear(problem) and not latent else "compatible"
     if options.method == "compatible":
         return "compatible"
-    if not (tailored or options.cycles) and is_jointly_normal(problem):
+    quick = across == "within" or few_studies(problem)
+    if quick and not (tailored or options.cycles) and is_jointly_normal(problem):
         studies = problem.studies if across == "within" else None
         groups = np.zeros(problem.n, dtype=np.intp) if studies is None else studies.codes
         if _fewest_observed(problem, groups).min() >= VALUES_FOR_EMB * parameters(problem):
             return "emb"
     return "compatible"
+
+
+def few_studies(problem: Problem) -> bool:
+    """Whether EM stays quick with a column for each study."""
+    return problem.studies is None or len(problem.studies.labels) <= MOST_STUDIES_FOR_EM
 
 
 def is_jointly_normal(problem: Problem) -> bool:

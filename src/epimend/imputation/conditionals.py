@@ -123,7 +123,8 @@ def _users(function: Callable[..., Any], task: Task, rng: np.random.Generator) -
     variable, y = task.variable, task.variable.decode(task.y)
 
     def sample(rng: np.random.Generator) -> FloatArray:
-        draws = np.asarray(function(y, task.X[:, 1:], task.X_new[:, 1:], rng), dtype=np.float64)
+        X, X_new = np.asarray(task.X)[:, 1:], np.asarray(task.X_new)[:, 1:]
+        draws = np.asarray(function(y, X, X_new, rng), dtype=np.float64)
         valid = draws.shape == (len(task.X_new),) and np.isfinite(variable.encode(draws)).all()
         if not valid or (
             isinstance(variable, Discrete) and not np.isin(draws, variable.support).all()

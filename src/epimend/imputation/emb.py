@@ -6,12 +6,8 @@ import numpy as np
 
 from epimend.core.arrays import FloatArray
 from epimend.core.errors import ConvergenceError, DataError, listing
-from epimend.imputation.predictors import (
-    PredictorMatrix,
-    label_of,
-    predictors_of,
-    study_contrasts,
-)
+from epimend.imputation.predictor_matrix import PredictorMatrix
+from epimend.imputation.predictors import label_of, predictors_of, study_contrasts
 from epimend.imputation.problem import Problem
 from epimend.imputation.variables import Continuous, Discrete, Variable
 from epimend.stats.em import IncompleteNormal, Moments, Variances
@@ -69,7 +65,7 @@ class EmBootstrap:
         if problem.studies is not None:
             codes = problem.studies.codes
             counts = [np.bincount(codes, each.informed) for each in problem.uncertain.values()]
-            Z = np.concatenate([Z, study_contrasts(codes, np.min(counts, axis=0) > 0)])
+            Z = np.concatenate([Z, study_contrasts(np.min(counts, axis=0) > 0)[codes].T])
         kept = dependence(gram(Z.T), 1e-9, np.full(len(Z), float(problem.n))).kept
         return Z if kept.all() else Z[kept]
 

@@ -8,17 +8,22 @@ import numpy as np
 from epimend.core.arrays import FloatArray, IntArray
 from epimend.core.errors import ConvergenceError, listing
 from epimend.core.parallel import stream
+from epimend.imputation.choice import few_studies
 from epimend.imputation.emb import Draws, EmBootstrap
 from epimend.imputation.options import MULTILEVEL
-from epimend.imputation.outcome import OutcomeModel, StudyOutcomeModel, outcome_design
+from epimend.imputation.outcome import (
+    OutcomeModel,
+    StudyOutcomeModel,
+    outcome_design,
+    straight_slopes,
+)
 from epimend.imputation.planning import plan_steps
-from epimend.imputation.predictors import PredictorMatrix, label_of
+from epimend.imputation.predictor_matrix import PredictorMatrix
+from epimend.imputation.predictors import label_of
 from epimend.imputation.problem import Problem
 from epimend.imputation.steps import StepState, Workspace
 from epimend.imputation.variables import Continuous
 from epimend.stats.posterior import weak_prior
-
-MOST_TO_START_APART = 40  # studies; with more, an intercept each would slow the starting draw
 
 
 @dataclass
@@ -50,12 +55,14 @@ class Loop:
         self.iterates = not self.steps[0].alone
         self.traced = [f"mean of {label_of(step.variable)}" for step in self.steps]
         if self.design is not None:
+            self.slopes = straight_slopes(problem, self.design)
             blocks = self.design.involving(problem.uncertain)
             self.watched = np.r_[*(block.columns for block in blocks)]
             self.traced += [f"coefficient of {self.design.names[k]}" for k in self.watched]
         if self.iterates:
-            many = problem.studies is not None and len(problem.studies.labels) > MOST_TO_START_APART
-            self.start = EmBootstrap(replace(problem, studies=None) if many else problem)
+            self.start = EmBootstrap(
+                problem if few_studies(problem) else replace(problem, studies=None)
+            )
         else:
             self._prepare_once()
 
@@ -134,7 +141,7 @@ class Loop:
             values[name][variable.rows] = variable.decode(draws[name])
         predictors = PredictorMatrix(self.predictors, values, problem.n)
         kind = StudyOutcomeModel if self.multilevel else OutcomeModel
-        outcome = None if self.design is None else kind(problem, self.design, values)
+        outcome = None if self.design is None else kind(problem, self.design, self.slopes, values)
         return Workspace(values, working, predictors, outcome)
 
     def in_user_units(self, traces: FloatArray) -> FloatArray:

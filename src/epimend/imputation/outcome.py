@@ -7,16 +7,20 @@ from typing import Any
 import numpy as np
 
 from epimend.core.arrays import FloatArray, IntArray, Rows
-from epimend.data.design import Block, Design, DesignMatrix
+from epimend.data.design import Block, Design
+from epimend.data.design_matrix import DesignMatrix
 from epimend.data.expression import Call, Expression, Literal, Name, Values
 from epimend.data.formula import Term, is_levels_of
+from epimend.imputation.predictors import is_own_column
 from epimend.imputation.problem import Problem
-from epimend.imputation.variables import Continuous, Discrete
+from epimend.imputation.variables import Continuous, Discrete, Variable
 from epimend.stats.glm import Gaussian
 from epimend.stats.likelihood import Outcome, RowDensity
 from epimend.stats.posterior import draw_parameters, weak_prior
 
 _STEPS = ("cut", "tertiles", "quantiles", "<", "<=", ">", ">=")
+
+Slopes = dict[str, tuple[int, float]]  # by variable: its column, and its rise per working unit
 
 
 def outcome_design(problem: Problem, by_study: bool) -> Design:
@@ -68,16 +72,36 @@ def _spline(argument: Expression, problem: Problem) -> Expression:
     return Call("ns", (argument,), (("knots", inner), ("Boundary.knots", ends)))
 
 
+def straight_slopes(problem: Problem, design: Design) -> Slopes:
+    """For the variables whose one term is a straight line in their working values."""
+    slopes = {}
+    for name, variable in problem.uncertain.items():
+        blocks = design.involving([name])
+        if (
+            len(blocks) == 1
+            and blocks[0].width == 1
+            and isinstance(variable, Continuous)
+            and is_own_column(blocks[0], problem)
+        ):
+            (ends,) = blocks[0].basis({name: variable.decode(np.array([0.0, 1.0]))})
+            slopes[name] = blocks[0].columns.start, ends[1] - ends[0]
+    return slopes
+
+
 class OutcomeModel:
     """One chain's current draw of the analysis model, and its verdict on proposed values."""
 
-    def __init__(self, problem: Problem, design: Design, values: Values) -> None:
+    grouping = True
+
+    def __init__(self, problem: Problem, design: Design, slopes: Slopes, values: Values) -> None:
         assert problem.model is not None
+        self.slopes = slopes
         self.problem, self.design, self.response = problem, design, problem.model.response
-        self.matrix = DesignMatrix(design, values, problem.n)
+        grouping = self.grouping and not self.response.is_survival
+        self.matrix = DesignMatrix(design, values, problem.n, grouping)
         self.prior = weak_prior(self.matrix.X, self.matrix.indicator)
         if problem.n < 2 * len(self.prior):
-            self.prior += np.eye(len(self.prior)) * len(self.prior) * self.matrix.X.std(axis=0)
+            self.prior += np.eye(len(self.prior)) * len(self.prior) * np.std(self.matrix.X, axis=0)
         self.likelihood = self._likelihood(values)
 
     def _likelihood(self, values: Values) -> Outcome:
@@ -103,17 +127,25 @@ class OutcomeModel:
             total = total + block.times(values, self.coef)
         return total
 
+    def coefficient(self, column: int, rows: Rows) -> FloatArray:
+        return self.coef[column]
+
     def predictor(
-        self, name: str, rows: Rows, values: Values, copies: int = 1
+        self, variable: Variable, rows: Rows, current: FloatArray, values: Values
     ) -> Callable[[FloatArray], FloatArray]:
-        """The linear predictor of some rows, ``copies`` times over, given one variable."""
+        """The linear predictor of some rows, given one variable's working values in them."""
+        name = variable.name
+        if name in self.slopes:
+            column, unit = self.slopes[name]
+            slope = unit * self.coefficient(column, rows)
+            level = self.eta[rows] - slope * current
+            return lambda proposed: level + slope * proposed
         blocks = self.design.involving([name])
         local = {other: values[other][rows] for block in blocks for other in block.variables}
         rest = self.eta[rows] - self.share(blocks, local, rows)
-        if copies > 1:
-            local = {other: np.tile(column, copies) for other, column in local.items()}
-            rest, rows = np.tile(rest, copies), np.tile(np.arange(len(self.eta))[rows], copies)
-        return lambda proposed: rest + self.share(blocks, local | {name: proposed}, rows)
+        return lambda proposed: (
+            rest + self.share(blocks, local | {name: variable.decode(proposed)}, rows)
+        )
 
     def refresh(self, values: Values, changed: list[str]) -> None:
         self.matrix.refresh(values, self.design.involving(changed))
@@ -123,6 +155,8 @@ class OutcomeModel:
 
 class StudyOutcomeModel(OutcomeModel):
     """Every study has its own coefficients, shrunk towards the others'."""
+
+    grouping = False
 
     def _likelihood(self, values: Values) -> Any:
         problem, weights = self.problem, self.problem.weights
@@ -169,6 +203,9 @@ class StudyOutcomeModel(OutcomeModel):
 
         self.density = density
         return self.coef.mean(axis=0)
+
+    def coefficient(self, column: int, rows: Rows) -> FloatArray:
+        return self.coef[self.codes[rows], column]
 
     def share(self, blocks: list[Block], values: Values, rows: Rows) -> FloatArray:
         codes = self.codes[rows]

@@ -68,7 +68,7 @@ def _step(
     if isinstance(variable, Discrete) and name in options.shifts:
         step = replace(step, shift=_odds_shift(problem, variable))
     if of_studies:
-        return replace(step, across="means")
+        return replace(step, across=None, of_studies=True)
     if options.last_contact and is_time:
         return _among_the_lost(step, options.last_contact)
     if across in MULTILEVEL and asked is None and model_name != "pmm":

@@ -1,14 +1,13 @@
 """What helps to predict an unknown cell, derived from the analysis formula."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
 
 import numpy as np
 
-from epimend.core.arrays import FloatArray, IntArray, Rows
-from epimend.data.design import Block, is_indicator
+from epimend.core.arrays import BoolArray, FloatArray, IntArray
+from epimend.data.design import Block
 from epimend.data.expression import Values
 from epimend.data.factors import Categorical
 from epimend.data.formula import is_levels_of, variables_of
@@ -21,7 +20,7 @@ from epimend.stats.risk_sets import nelson_aalen
 MOST_STRATA_AS_PREDICTORS = 100
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Predictor:
     """``role`` is one of:
 
@@ -37,6 +36,7 @@ class Predictor:
     variables: frozenset[str]
     role: str
     compute: Callable[[Values], FloatArray]  # (k, n)
+    is_working: bool = False  # its one column is a variable's working values
 
 
 def predictors_of(problem: Problem) -> list[Predictor]:
@@ -116,7 +116,8 @@ def is_own_column(block: Block, problem: Problem) -> bool:
 
 
 def _own(variable: Variable, role: str) -> Predictor:
-    return Predictor(label_of(variable), frozenset([variable.name]), role, variable.basis)
+    names, continuous = frozenset([variable.name]), isinstance(variable, Continuous)
+    return Predictor(label_of(variable), names, role, variable.basis, continuous)
 
 
 def last_contact(name: str) -> Predictor:
@@ -203,51 +204,11 @@ def _cluster_total(clusters: IntArray, compute: Callable, values: Values) -> Flo
     return np.bincount(clusters, compute(values))[clusters].astype(float)
 
 
-def study_contrasts(codes: IntArray, measuring: np.ndarray) -> FloatArray:
-    """(k, n) deviations from the average study. One that is not ``measuring`` gets the average."""
+def study_contrasts(measuring: BoolArray) -> FloatArray:
+    """(studies, k) deviations from the average study, which stands for any not ``measuring``."""
     chosen = np.flatnonzero(measuring)
     contrasts = np.zeros((max(len(chosen) - 1, 0), len(measuring)))
     if len(chosen) > 1:
         contrasts[np.arange(len(chosen) - 1), chosen[1:]] = 1
         contrasts[:, chosen[0]] = -1
-    return contrasts.take(codes, axis=1)
-
-
-class PredictorMatrix:
-    """Ones, then every predictor's centred and scaled columns, as the rows of ``Z``."""
-
-    def __init__(self, predictors: Iterable[Predictor], values: Values, n: int) -> None:
-        self.predictors = list(predictors)
-        parts = [np.ones((1, n)), *(predictor.compute(values) for predictor in self.predictors)]
-        ends = np.cumsum([len(part) for part in parts])
-        self.slices = [slice(*pair) for pair in pairwise(ends)]
-        self.Z = Z = np.concatenate(parts)
-        self.indicator = is_indicator(Z.T)
-        self.varies = Z.min(axis=1) < Z.max(axis=1)
-        self.centre = Z.sum(axis=1) / n
-        self.centre[0] = 0
-        Z -= self.centre[:, None]
-        spread = np.sqrt(np.einsum("ij,ij->i", Z, Z) / n)
-        self.spread = np.where(self.indicator | ~self.varies, 1, spread)
-        Z /= self.spread[:, None]
-
-    def refresh(self, values: Values, changed: Collection[str]) -> None:
-        for predictor, columns in zip(self.predictors, self.slices, strict=True):
-            if not predictor.variables.isdisjoint(changed):
-                target = self.Z[columns]
-                np.subtract(predictor.compute(values), self.centre[columns, None], out=target)
-                target *= 1 / self.spread[columns, None]
-
-    def gathered(self, columns: IntArray, rows: Rows) -> FloatArray:
-        """``Z[columns][:, rows]``, without the copy in between."""
-        if isinstance(rows, slice):
-            return self.Z.take(columns, axis=0)
-        part = np.empty((len(columns), len(rows)))
-        for target, column in zip(part, columns.tolist(), strict=True):
-            self.Z[column].take(rows, out=target, mode="clip")  # any other mode makes a buffer
-        return part
-
-    def columns_of(self, chosen: Iterable[Predictor]) -> IntArray:
-        """The ones, and then the columns of those predictors."""
-        places = dict(zip(self.predictors, self.slices, strict=True))
-        return np.r_[0, *(places[predictor] for predictor in chosen)]
+    return contrasts.T

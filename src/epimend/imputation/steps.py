@@ -7,16 +7,19 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from epimend.core.arrays import BoolArray, FloatArray, IntArray, Rows
 from epimend.core.errors import ConvergenceError
 from epimend.imputation.conditionals import Conditional, StudyCodes, Task
 from epimend.imputation.options import MULTILEVEL
 from epimend.imputation.outcome import OutcomeModel, outcome_strata
-from epimend.imputation.predictors import Predictor, PredictorMatrix, study_contrasts
+from epimend.imputation.predictor_matrix import PredictorMatrix
+from epimend.imputation.predictors import Predictor, study_contrasts
 from epimend.imputation.problem import Problem
 from epimend.imputation.variables import Continuous, Discrete, Variable
 from epimend.models.model import compact
+from epimend.stats.grouped import with_group_columns
 from epimend.stats.predictive import (
     Categorical,
     Normal,
@@ -61,7 +64,6 @@ class StepState:
 class Step:
     """``accepts`` says that the analysis model weighs the draws, rather than the outcome
     standing among their predictors. ``shift`` is added to the log odds of imputed gaps.
-    ``across="means"`` predicts a variable of whole studies from their means.
     """
 
     problem: Problem
@@ -74,6 +76,7 @@ class Step:
     varying: tuple[Predictor, ...] = ()  # the first predictors, whose effects differ by study
     population: BoolArray | None = None  # the rows that resemble the unknown ones, if not all
     shift: FloatArray | None = None  # (levels,)
+    of_studies: bool = False  # it describes whole studies, and is predicted from their means
     alone: bool = False  # no other step changes this one's data
 
     @cached_property
@@ -142,16 +145,18 @@ class Step:
         predictive = self._with_readings(self.predict(task, rng), space, state, rng)
         outcome = space.outcome if self.accepts else None
         if outcome is not None:
-            eta = outcome.predictor(name, self.rows, space.values)
+            eta = outcome.predictor(
+                variable, self.rows, space.working[name][self.rows], space.values
+            )
             draws = self._weighed(predictive, outcome, eta, space, state, rng)
         else:
             draws = self._sample(predictive, state, rng)
         draws = draws if self.target_of is None else draws[self.target_of]
         decoded = variable.decode(draws)
         if outcome is not None:
-            outcome.eta[self.rows] = eta(decoded)
+            outcome.eta[self.rows] = eta(draws)
         space.working[name][self.rows], space.values[name][self.rows] = draws, decoded
-        space.predictors.refresh(space.values, [name])
+        space.predictors.refresh(space.values, name, self.rows, draws)
         return draws
 
     def _sample(
@@ -169,29 +174,31 @@ class Step:
         everywhere = isinstance(fit_rows, slice) and len(self.targets) == self.problem.n
         X = space.predictors.gathered(columns, fit_rows)
         X_new = X if everywhere else space.predictors.gathered(columns, self.targets)
-        if self.across == "means" and studies is not None:
-            totals = sum_by(studies.codes, space.predictors.Z[columns].T)
-            means = totals.T / totals[:, 0]
-            X, X_new = means[:, studies.codes[fit_rows]], means[:, studies.codes[self.targets]]
-        if self.across == "stratified" and studies is not None:
-            measuring = np.bincount(studies.codes, self.variable.informed) > 0
-            X = np.concatenate([X, study_contrasts(studies.codes[fit_rows], measuring)])
-            X_new = np.concatenate([X_new, study_contrasts(studies.codes[self.targets], measuring)])
-            prior = np.pad(prior, (0, len(X) - len(prior)))
-            prior[len(columns) :, len(columns) :] = 0.1 * (np.eye(len(X) - len(columns)) + 1)
-        y = space.working[self.variable.name][fit_rows]
-        if len(y) < 2 * len(X):  # more parameters than the rows can bear
-            prior = prior + np.diag(np.append(0.0, np.full(len(X) - 1, len(X) / 2)))
-        task = Task(self.variable, y, X.T, X_new.T, prior, *self._sampling, memory)
-        if studies is None:
-            return task
-        # A centre of a study that never measured the variable is taken to be like the others.
-        idle = X.min(axis=1) == X.max(axis=1)
-        idle[0] = False
-        varying = np.flatnonzero(~idle[: len(space.predictors.columns_of(self.varying))])
-        codes = studies.codes[fit_rows], studies.codes[self.targets]
-        by_study = StudyCodes(len(studies.labels), *codes, varying[:MOST_VARYING], self.alone)
-        return replace(task, prior=prior + np.diag(1e6 * idle), studies=by_study)
+        by_study = None
+        if studies is not None:
+            codes = studies.codes[fit_rows], studies.codes[self.targets]
+            if self.of_studies:
+                totals = sum_by(studies.codes, space.predictors.Z[columns].T)
+                X, X_new = ((totals / totals[:, :1])[each] for each in codes)
+            # A centre of a study that never measured the variable is taken to be like the others.
+            idle = X.min(axis=0) == X.max(axis=0)
+            idle[0] = False
+            prior = prior + np.diag(1e6 * idle)
+            varying = np.flatnonzero(~idle[: len(space.predictors.columns_of(self.varying))])
+            by_study = StudyCodes(len(studies.labels), *codes, varying[:MOST_VARYING], self.alone)
+            if self.across == "stratified":
+                X = with_group_columns(X, codes[0], self._contrasts)
+                X_new = with_group_columns(X_new, codes[1], self._contrasts)
+                prior = block_diag(prior, 0.1 * (np.eye(self._contrasts.shape[1]) + 1))
+        y, p = space.working[self.variable.name][fit_rows], len(prior)
+        if len(y) < 2 * p:  # more parameters than the rows can bear
+            prior = prior + np.diag(np.append(0.0, np.full(p - 1, p / 2)))
+        return Task(self.variable, y, X, X_new, prior, *self._sampling, memory, by_study)
+
+    @cached_property
+    def _contrasts(self) -> FloatArray:
+        assert self.problem.studies is not None
+        return study_contrasts(np.bincount(self.problem.studies.codes, self.variable.informed) > 0)
 
     def _with_readings(
         self, predictive: Predictive, space: Workspace, state: StepState, rng: np.random.Generator
@@ -242,7 +249,7 @@ class Step:
 
         def log_likelihood(working: FloatArray) -> FloatArray:
             by_row = working if target_of is None else working[target_of]
-            return by_target(outcome.density(eta(variable.decode(by_row)), self.rows))
+            return by_target(outcome.density(eta(by_row), self.rows))
 
         if isinstance(predictive, Categorical):
             known = predictive.log_probabilities
@@ -281,9 +288,10 @@ class Step:
 
         def log_likelihood(working: FloatArray) -> FloatArray:
             copies = len(working)
-            eta = outcome.predictor(variable.name, rows, space.values, copies)
-            proposed = variable.decode(working[:, place].ravel())
-            by_row = outcome.density(eta(proposed), np.tile(rows, copies))
+            tiled = np.tile(rows, copies)
+            current = space.working[variable.name][tiled]
+            eta = outcome.predictor(variable, tiled, current, space.values)
+            by_row = outcome.density(eta(working[:, place].ravel()), tiled)
             if variable.units is None:
                 return by_row.reshape(working.shape)
             cells = (place + len(chosen) * np.arange(copies)[:, None]).ravel()

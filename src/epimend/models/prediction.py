@@ -22,6 +22,7 @@ from epimend.models.new_data import extrapolated, new_values
 from epimend.models.pointwise import NotRatios, Pointwise, finite_numbers
 from epimend.models.result import Summary
 from epimend.models.sample import Sample
+from epimend.stats.linalg import quadratic
 from epimend.stats.regression import Regression
 from epimend.stats.risk_sets import SAME_TIME
 
@@ -171,7 +172,7 @@ def _linear(
     if times is not None:  # the shape is the coefficient of log time
         X = np.column_stack([np.repeat(X, len(times), axis=0), np.tile(np.log(times), n)])
         offset = np.repeat(offset, len(times))
-    return X @ found.coef + offset, ((X @ found.cov) * X).sum(axis=1)
+    return X @ found.coef + offset, quadratic(X, found.cov)
 
 
 def _strata(sample: Sample, new: Values, n: int, latest: float) -> IntArray:

@@ -8,7 +8,7 @@ import numpy as np
 
 from epimend.core.arrays import BoolArray, FloatArray, IntArray, Rows
 from epimend.core.errors import ConvergenceError, DataError, FormulaError, counted, listing
-from epimend.data.design import DesignMatrix
+from epimend.data.design_matrix import DesignMatrix
 from epimend.data.expression import Values
 from epimend.data.factors import Categorical
 from epimend.data.splines import second_differences
@@ -43,7 +43,8 @@ class Sample:
     @classmethod
     def smoothed(cls, model: Model, values: Values, rows: IntArray) -> Self:
         """Likewise, with the penalty of each pspline() set here and kept through every update."""
-        sample = cls._built(model, values, rows)
+        grouping = not (model.response.is_survival or model.design.smooths)
+        sample = cls._built(model, values, rows, grouping)
         smooths = [
             Smooth(columns, second_differences(len(spline.labels)), spline.df, spline.strength)
             for columns, spline in model.design.smooths
@@ -53,7 +54,7 @@ class Sample:
         return replace(sample, smoothing=calibrate(sample.likelihood, sample.matrix.X, smooths))
 
     @classmethod
-    def _built(cls, model: Model, values: Values, rows: IntArray) -> Self:
+    def _built(cls, model: Model, values: Values, rows: IntArray, grouping: bool = False) -> Self:
         rows = rows[model.counted_rows()[rows]]
         if not len(rows):
             raise DataError("No row has a value for every variable in the formula. Impute first.")
@@ -61,7 +62,7 @@ class Sample:
         chosen = slice(None) if everything else rows
         part = {name: values[name][chosen] for name in model.design.variables}
         clusters = None if model.clusters is None else compact(model.clusters.codes[rows])
-        matrix = DesignMatrix(model.design, part, len(rows))
+        matrix = DesignMatrix(model.design, part, len(rows), grouping)
         likelihood = model.response.likelihood_of(values, chosen)
         return cls(model, chosen, matrix, likelihood, clusters, model.response.part(values, chosen))
 

@@ -33,7 +33,7 @@ class Multinomial(CategoryModel):
 
     def log_probabilities(self, X: FloatArray, coef: FloatArray) -> FloatArray:
         eta = np.zeros((self.levels, len(X)))
-        np.matmul(coef.reshape(self.levels - 1, -1), X.T, out=eta[1:])
+        eta[1:] = [X @ each for each in coef.reshape(self.levels - 1, -1)]
         return eta - eta.max(axis=0)
 
     def _fitted(self, X: FloatArray, coef: FloatArray) -> tuple[float, FloatArray, FloatArray]:
@@ -57,7 +57,10 @@ class Multinomial(CategoryModel):
         return Derivatives(loglik, (residuals @ X).ravel(), information.reshape(k * p, k * p))
 
     def scores(self, X: FloatArray, coef: FloatArray) -> FloatArray:
-        return (self._fitted(X, coef)[2].T[:, :, None] * X[:, None]).reshape(len(X), -1)
+        return np.hstack([np.multiply(X, each[:, None]) for each in self._fitted(X, coef)[2]])
+
+    def total_score(self, X: FloatArray, coef: FloatArray, multipliers: FloatArray) -> FloatArray:
+        return ((multipliers * self._fitted(X, coef)[2]) @ X).ravel()
 
 
 class Ordinal(CategoryModel):
@@ -118,4 +121,4 @@ class Ordinal(CategoryModel):
         _, _, rise, fall = self._sides(X, coef)
         free = np.arange(1, self.levels - 1)[:, None]
         steps = (self.codes == free) * rise - (self.codes == free + 1) * fall
-        return self.weighted(np.vstack([X.T * (fall - rise), steps])).T
+        return self.weighted(np.vstack([np.transpose(X) * (fall - rise), steps])).T

@@ -6,7 +6,7 @@ import numpy as np
 
 from epimend.core.arrays import FloatArray, Rows
 from epimend.stats.likelihood import Outcome, RowDensity
-from epimend.stats.linalg import cholesky, gram, solve
+from epimend.stats.linalg import cholesky, gram, quadratic, solve
 from epimend.stats.newton import TOLERANCE, Derivatives, Maximum
 
 
@@ -39,6 +39,11 @@ class Glm(Outcome):
     def moments(eta: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
         """The cumulant function and its two derivatives, the mean and the variance."""
 
+    @staticmethod
+    @abstractmethod
+    def skew(mean: FloatArray, variance: FloatArray) -> FloatArray:
+        """The third derivative."""
+
     def shifted(self, eta: FloatArray) -> FloatArray:
         return eta if self.offset is None else eta + self.offset
 
@@ -50,7 +55,14 @@ class Glm(Outcome):
         return Derivatives(loglik, score, gram(X, self.weighted(variance)))
 
     def scores(self, X: FloatArray, coef: FloatArray) -> FloatArray:
-        return X * self._residuals(X, coef)[:, None]
+        return np.multiply(X, self._residuals(X, coef)[:, None])
+
+    def score_squares(self, X: FloatArray, coef: FloatArray) -> FloatArray:
+        return gram(X, self._residuals(X, coef) ** 2)
+
+    def information_slopes(self, X: FloatArray, coef: FloatArray, cov: FloatArray) -> FloatArray:
+        _, mean, variance = self.moments(self.shifted(X @ coef))
+        return (self.weighted(self.skew(mean, variance)) * quadratic(X, cov)) @ X
 
     def total_score(self, X: FloatArray, coef: FloatArray, multipliers: FloatArray) -> FloatArray:
         return (multipliers * self._residuals(X, coef)) @ X
@@ -65,6 +77,10 @@ class Gaussian(Glm):
     @staticmethod
     def moments(eta: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
         return eta * eta / 2, eta, np.ones_like(eta)
+
+    @staticmethod
+    def skew(mean: FloatArray, variance: FloatArray) -> FloatArray:
+        return np.zeros_like(mean)
 
     @property
     def response(self) -> FloatArray:
@@ -106,6 +122,10 @@ class Binomial(Glm):
         mean = 0.5 + np.copysign(larger - 0.5, eta)
         return np.maximum(eta, 0) - np.log(larger), mean, small * larger * larger
 
+    @staticmethod
+    def skew(mean: FloatArray, variance: FloatArray) -> FloatArray:
+        return variance * (1 - 2 * mean)
+
     def initial(self, X: FloatArray) -> FloatArray:
         share = (self.weighted(self.y).sum() + 0.5) / (self.total + 1)
         return _constant_start(X, np.log(share / (1 - share)) - np.mean(self.shifted(0 * self.y)))
@@ -130,6 +150,10 @@ class Poisson(Glm):
         mean = np.exp(eta)
         return mean, mean, mean
 
+    @staticmethod
+    def skew(mean: FloatArray, variance: FloatArray) -> FloatArray:
+        return mean
+
     @property
     def exposure(self) -> FloatArray:
         return np.exp(self.shifted(np.zeros_like(self.y)))
@@ -146,8 +170,7 @@ class Poisson(Glm):
 
 def _constant_start(X: FloatArray, eta: float) -> FloatArray:
     """Coefficients that give every row about the same linear predictor."""
-    start = np.zeros(X.shape[1])
-    if (X[:, 0] == 1).all():
-        start[0] = eta
-        return start
+    first = np.eye(1, X.shape[1])[0]
+    if (X @ first == 1).all():
+        return eta * first
     return Gaussian(np.full(len(X), eta)).maximise(X).coef

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from epimend.core.arrays import FloatArray, Rows
+from epimend.stats.linalg import gram
 from epimend.stats.newton import TOLERANCE, Derivatives, Maximum, maximise
 
 # Log density of the outcome of the given rows, up to a constant, at their linear predictors.
@@ -31,6 +32,19 @@ class Likelihood(ABC):
 
     def total_score(self, X: FloatArray, coef: FloatArray, multipliers: FloatArray) -> FloatArray:
         return multipliers @ self.scores(X, coef)
+
+    def score_squares(self, X: FloatArray, coef: FloatArray) -> FloatArray:
+        """The sum of each row's score times itself: the middle of a sandwich."""
+        return gram(self.scores(X, coef))
+
+    def information_slopes(self, X: FloatArray, coef: FloatArray, cov: FloatArray) -> FloatArray:
+        """The gradient of the log determinant of the information, whose inverse is ``cov``."""
+        h = 1e-4
+
+        def at(point: FloatArray) -> float:
+            return float(np.vdot(cov, self.derivatives(X, point).information))
+
+        return np.array([at(coef + x) - at(coef - x) for x in h * np.eye(len(coef))]) / (2 * h)
 
     def initial(self, X: FloatArray) -> FloatArray:
         return np.zeros(X.shape[1])

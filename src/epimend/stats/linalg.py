@@ -7,6 +7,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from epimend.core.arrays import BoolArray, FloatArray
+from epimend.stats.grouped import GroupedMatrix
 
 # A column is dependent when the others leave less than this share of its variance.
 DEPENDENT = 1e-11
@@ -40,8 +41,10 @@ def noise_with_precision(root: FloatArray, rng: np.random.Generator) -> FloatArr
     return lapack.dtrtrs(root, rng.standard_normal(len(root)), lower=1, trans=1)[0]
 
 
-def gram(X: FloatArray, weights: FloatArray | None = None) -> FloatArray:
+def gram(X: FloatArray | GroupedMatrix, weights: FloatArray | None = None) -> FloatArray:
     """X'WX for non-negative weights."""
+    if isinstance(X, GroupedMatrix):
+        return X.gram(weights)
     if weights is None:
         return X.T @ X
     # The weighted copy is made in pieces that stay in the processor's cache.
@@ -51,6 +54,13 @@ def gram(X: FloatArray, weights: FloatArray | None = None) -> FloatArray:
         return reduce(np.add, pieces)
     X = X * np.sqrt(weights)[:, None]
     return X.T @ X
+
+
+def quadratic(X: FloatArray | GroupedMatrix, matrix: FloatArray) -> FloatArray:
+    """The diagonal of ``X @ matrix @ X.T``, for a symmetric matrix."""
+    if isinstance(X, GroupedMatrix):
+        return X.quadratic(matrix)
+    return np.einsum("ij,ij->i", X @ matrix, X)
 
 
 @dataclass(frozen=True)

@@ -27,10 +27,10 @@ def weak_prior(X: FloatArray, indicator: BoolArray) -> FloatArray:
     are not shrunk against each other. Indicators also get a prior of their own, which keeps
     rare categories finite under separation (Gelman et al. 2008).
     """
-    mean = X.mean(axis=0)
-    varies = np.ptp(X, axis=0) > 0
-    own = np.where(varies, indicator + 1e-3, 0.01)
-    return (gram(X) / len(X) - np.outer(mean, mean) + np.diag(own)) / PRIOR_SD**2
+    mean = np.ones(len(X)) @ X / len(X)
+    cov = gram(X) / len(X) - np.outer(mean, mean)
+    own = np.where(cov.diagonal() > 1e-12, indicator + 1e-3, 0.01)
+    return (cov + np.diag(own)) / PRIOR_SD**2
 
 
 def draw_parameters(

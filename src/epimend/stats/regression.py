@@ -53,7 +53,7 @@ def regress(
             nothing = np.zeros(size)
             return Regression(nothing, np.diag(nothing), relations, kept, True, 0, 0, 1, None)
         if not kept.all():
-            X = X[:, kept[: X.shape[1]]]
+            X = np.asarray(X)[:, kept[: X.shape[1]]]
             penalty = None if penalty is None else penalty[np.ix_(kept, kept)]
             best = fitter(X, None, penalty)
     cov = inverse(best.root)
@@ -63,11 +63,16 @@ def regress(
     if isinstance(likelihood, Gaussian):
         dispersion = -2 * best.loglik / residual_df if residual_df > 0 else np.nan
     pulls = None
-    if robust or influence:
+    if influence or (robust and clusters is not None):
         pulls = sum_by(clusters, likelihood.scores(X, best.coef)) @ cov
-    # A penalty's share of the variance allows for the bias that it brings (Wahba 1983).
-    cov = dispersion * cov
-    cov = pulls.T @ pulls + shrunk @ cov if robust and pulls is not None else cov
+    if robust:
+        sandwich = (
+            cov @ likelihood.score_squares(X, best.coef) @ cov if pulls is None else gram(pulls)
+        )
+        # A penalty's share of the variance allows for the bias that it brings (Wahba 1983).
+        cov = sandwich + dispersion * shrunk @ cov
+    else:
+        cov = dispersion * cov
     coef, diverged = best.coef, _diverged(best, X)
     if not kept.all():
         place = np.eye(size)[kept]
@@ -98,20 +103,12 @@ def _fit(
 
 
 def _firth(likelihood: Likelihood, X: FloatArray, coef: FloatArray) -> Derivatives:
-    """Add Jeffreys' prior (Firth 1993). Differencing the information serves every family."""
+    """Add Jeffreys' prior (Firth 1993)."""
     at = likelihood.derivatives(X, coef)
     root = cholesky(at.information)
-    cov, h = inverse(root), 1e-4
-    slopes = [
-        np.vdot(
-            cov,
-            likelihood.derivatives(X, coef + shift).information
-            - likelihood.derivatives(X, coef - shift).information,
-        )
-        for shift in h * np.eye(len(coef))
-    ]
+    slopes = likelihood.information_slopes(X, coef, inverse(root))
     loglik = at.loglik + np.log(root.diagonal()).sum()
-    return Derivatives(loglik, at.score + np.array(slopes) / (4 * h), at.information)
+    return Derivatives(loglik, at.score + slopes / 2, at.information)
 
 
 def _estimable(

@@ -8,7 +8,8 @@ import pandas as pd
 
 from epimend.core.arrays import BoolArray, FloatArray
 from epimend.core.errors import DataError, FormulaError, OptionError, counted, listing
-from epimend.data.design import Design, DesignMatrix
+from epimend.data.design import Design
+from epimend.data.design_matrix import DesignMatrix
 from epimend.data.expression import Name
 from epimend.data.factors import declared_categorical
 from epimend.data.formula import parse_formula

@@ -11,7 +11,7 @@ from epimend.analysis.meta.estimates import Estimates
 from epimend.core.arrays import FloatArray
 from epimend.core.errors import DataError, counted, listing, require_choice
 from epimend.core.files import PathLike
-from epimend.data.design import DesignMatrix
+from epimend.data.design_matrix import DesignMatrix
 from epimend.models.result import Result, Summary, exponentiated, require_level, wald_table
 from epimend.stats.meta import (
     Heterogeneity,
