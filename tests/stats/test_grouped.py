@@ -9,7 +9,7 @@ import epimend as em
 from epimend.stats import grouped
 from epimend.stats.glm import Binomial, Poisson
 from epimend.stats.grouped import GroupedMatrix
-from epimend.stats.likelihood import Likelihood
+from epimend.stats.likelihood import Outcome
 from epimend.stats.linalg import gram, quadratic
 
 
@@ -34,7 +34,7 @@ def test_exact_slopes_of_the_information(family):
     X, coef = rng.normal(size=(60, 3)), np.array([0.3, -0.5, 0.2])
     model = family(rng.integers(2, size=60).astype(float), rng.random(60), rng.normal(size=60))
     cov = np.linalg.inv(model.derivatives(X, coef).information)
-    differenced = Likelihood.information_slopes(model, X, coef, cov)
+    differenced = Outcome.information_slopes(model, X, coef, cov)
     np.testing.assert_allclose(model.information_slopes(X, coef, cov), differenced, atol=1e-7)
 
 

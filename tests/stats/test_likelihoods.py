@@ -6,7 +6,9 @@ from epimend.stats.categorical import Multinomial, Ordinal
 from epimend.stats.cox import Cox
 from epimend.stats.em import IncompleteNormal
 from epimend.stats.glm import Binomial, Poisson
+from epimend.stats.likelihood import Outcome
 from epimend.stats.mixing import mixing
+from epimend.stats.newton import approach
 from epimend.stats.predictive import Normal, grid_step, matched_donors, metropolis
 from epimend.stats.risk_sets import nelson_aalen, risk_sets
 
@@ -37,7 +39,14 @@ def test_derivatives_equal_numerical_ones(model):
     slope = optimize.approx_fprime(coef, lambda b: model.derivatives(X, b).score)
     np.testing.assert_allclose(at.score, score, atol=1e-4)
     np.testing.assert_allclose(at.information, -slope, atol=1e-4)
-    np.testing.assert_allclose(model.scores(X, coef).sum(axis=0), at.score, atol=1e-10)
+    np.testing.assert_allclose(model.total_score(X, coef, np.ones(len(X))), at.score, atol=1e-10)
+    multipliers = np.cos(np.arange(len(X)))
+    if isinstance(model, Outcome):
+        expected = multipliers @ model.scores(X, coef)
+    else:
+        reweighted = type(model)(CODES, model.levels, WEIGHTS * (multipliers + 1))
+        expected = reweighted.derivatives(X, coef).score - at.score
+    np.testing.assert_allclose(model.total_score(X, coef, multipliers), expected, atol=1e-10)
 
 
 def test_nelson_aalen_by_hand():
@@ -114,3 +123,11 @@ def test_mixing_sees_disagreement_and_common_drift():
     assert state.rhat[0] < 1.1
     assert state.rhat[1] > 2
     assert state.drifting.tolist() == [False, False, True]
+
+
+@pytest.mark.parametrize("model", [Multinomial(CODES, 5, WEIGHTS), Cox(SETS, WEIGHTS)])
+def test_scores_alone_reach_the_maximum_from_an_old_information(model):
+    best, start = model.maximise(X), model.initial(X)
+    old = np.linalg.cholesky(model.derivatives(X, start).information)
+    reached = approach(lambda coef: model.derivatives(X, coef).score, start, old, 1e-12)
+    np.testing.assert_allclose(reached, best.coef, atol=1e-5)

@@ -43,9 +43,9 @@ class Task:
     studies: StudyCodes | None = None
 
     def draw(self, likelihood: Likelihood, rng: np.random.Generator) -> Draw:
-        start = self.memory.get("mode")
-        draw = draw_parameters(likelihood, self.X, self.prior, rng, start, self.clusters)
-        self.memory["mode"] = draw.mode
+        previous = self.memory.get("draw")
+        draw = draw_parameters(likelihood, self.X, self.prior, rng, previous, self.clusters)
+        self.memory["draw"] = draw
         return draw
 
 

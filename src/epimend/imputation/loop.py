@@ -36,6 +36,13 @@ class Chain:
     outcome_memory: dict = field(default_factory=dict)
     trace: list[FloatArray] = field(default_factory=list)
 
+    def rest(self) -> None:
+        """Let go of what is large and can be worked out again."""
+        for memory in (self.outcome_memory, *(state.memory for state in self.states)):
+            memory.pop("evidence", None)
+            if "draw" in memory:
+                memory["draw"] = replace(memory["draw"], root=None)
+
     @property
     def imputation(self) -> Draws:
         return {
@@ -110,8 +117,7 @@ class Loop:
                     space.outcome.refresh(space.values, list(chain.draws))
                 means = [draws.sum() / len(draws) for draws in chain.draws.values()]
                 chain.trace.append(np.concatenate([means, watched]))
-        for state in chain.states:
-            state.memory.pop("evidence", None)
+        chain.rest()
         return chain
 
     def _redraw_outcome(self, space: Workspace, chain: Chain) -> FloatArray:

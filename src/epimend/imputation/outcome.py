@@ -111,9 +111,9 @@ class OutcomeModel:
     def redraw(self, memory: dict[str, Any], rng: np.random.Generator) -> FloatArray:
         """Draw the parameters given the current values; give the coefficients, for tracing."""
         X, likelihood = self.matrix.X, self.likelihood
-        start, clusters = memory.get("mode"), self.problem.clusters
-        draw = draw_parameters(likelihood, X, self.prior, rng, start, clusters)
-        memory["mode"], p = draw.mode, X.shape[1]
+        previous, clusters = memory.get("draw"), self.problem.clusters
+        draw = draw_parameters(likelihood, X, self.prior, rng, previous, clusters)
+        memory["draw"], p = draw, X.shape[1]
         self.coef = draw.coef[:p] / self.matrix.spread
         self.eta = X @ draw.coef[:p]
         extra = np.array([draw.variance]) if isinstance(likelihood, Gaussian) else draw.coef[p:]

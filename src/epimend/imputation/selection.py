@@ -1,6 +1,7 @@
 """Which columns take part in an imputation, and why the others do not."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -65,9 +66,11 @@ def select(
             selection.names.append(name)
     if passed:
         selection.notes.append(f"Left untouched, as IDs or free text: {listing(passed, 20)}.")
+    discrete = {name: table[name] for name in selection.names if table[name].discrete}
     for name in [name for name in selection.names if name not in (*named, *wanted)]:
-        if condition := _exists_only_if(table[name], [table[other] for other in selection.names]):
+        if condition := _exists_only_if(table[name], discrete.values()):
             selection.names.remove(name)
+            discrete.pop(name, None)
             selection.notes.append(
                 f"{name!r} exists only where {condition}, so it was not imputed. To impute it for "
                 "everyone, name it in auxiliary=."
@@ -86,17 +89,18 @@ def _identifies(column: Column, options: Options) -> bool:
     return (numbering and len(column.values) > 20) or bool(_ID_NAME.search(column.name))
 
 
-def _exists_only_if(column: Column, others: list[Column]) -> str | None:
+def _exists_only_if(column: Column, others: Iterable[Column]) -> str | None:
     """A condition outside which the column is never observed, as death is for its cause."""
-    present = ~column.missing
-    if present.all():
+    present = np.flatnonzero(~column.missing)
+    if len(present) == len(column.values):
         return None
     for other in others:
-        if other is column or not other.discrete:
+        glimpse = other.values[present[:30]]
+        if other is column or np.fmin.reduce(glimpse) < np.fmax.reduce(glimpse):
             continue
         inside = other.values[present]
         inside = inside[~np.isnan(inside)]
-        if len(inside) < 0.9 * present.sum() or inside.min() < inside.max():
+        if len(inside) < 0.9 * len(present) or inside.min() < inside.max():
             continue
         # Were it missing at random, this many values would turn up at the other levels.
         matching = np.count_nonzero(other.observed == inside[0])

@@ -56,9 +56,6 @@ class Multinomial(CategoryModel):
                 information[a, :, b] = information[b, :, a] = block
         return Derivatives(loglik, (residuals @ X).ravel(), information.reshape(k * p, k * p))
 
-    def scores(self, X: FloatArray, coef: FloatArray) -> FloatArray:
-        return np.hstack([np.multiply(X, each[:, None]) for each in self._fitted(X, coef)[2]])
-
     def total_score(self, X: FloatArray, coef: FloatArray, multipliers: FloatArray) -> FloatArray:
         return ((multipliers * self._fitted(X, coef)[2]) @ X).ravel()
 
@@ -105,20 +102,20 @@ class Ordinal(CategoryModel):
         information[:p, :p] = gram(X, upper_density + lower_density)
         information[p:, :p] = -(at_upper * upper_density + at_lower * lower_density) @ X
         information[:p, p:] = information[p:, :p].T
-
-        def by_level(values: FloatArray) -> FloatArray:
-            return np.bincount(self.codes, values, self.levels).astype(float)
-
-        shared = by_level(both)
-        diagonal = (by_level(upper_density) + shared)[1:-1] + (by_level(lower_density) + shared)[2:]
+        shared, above, below = map(self._by_level, (both, upper_density, lower_density))
+        diagonal = (above + shared)[1:-1] + (below + shared)[2:]
         beside = np.diag(shared[2:-1], 1)
         information[p:, p:] = np.diag(diagonal) - beside - beside.T
-        steps = by_level(self.weighted(rise))[1:-1] - by_level(self.weighted(fall))[2:]
-        score = np.concatenate([self.weighted(fall - rise) @ X, steps])
-        return Derivatives(self.weighted(np.log(upper - lower)).sum(), score, information)
+        loglik = self.weighted(np.log(upper - lower)).sum()
+        return Derivatives(loglik, self._score(X, rise, fall), information)
 
-    def scores(self, X: FloatArray, coef: FloatArray) -> FloatArray:
+    def total_score(self, X: FloatArray, coef: FloatArray, multipliers: FloatArray) -> FloatArray:
         _, _, rise, fall = self._sides(X, coef)
-        free = np.arange(1, self.levels - 1)[:, None]
-        steps = (self.codes == free) * rise - (self.codes == free + 1) * fall
-        return self.weighted(np.vstack([np.transpose(X) * (fall - rise), steps])).T
+        return self._score(X, multipliers * rise, multipliers * fall)
+
+    def _score(self, X: FloatArray, rise: FloatArray, fall: FloatArray) -> FloatArray:
+        steps = self._by_level(self.weighted(rise))[1:-1] - self._by_level(self.weighted(fall))[2:]
+        return np.concatenate([self.weighted(fall - rise) @ X, steps])
+
+    def _by_level(self, values: FloatArray) -> FloatArray:
+        return np.bincount(self.codes, values, self.levels).astype(float)

@@ -97,6 +97,15 @@ class Cox(Outcome):
         scores[sets.rows] += (X[sets.rows] - sets.tie_means(at.means)) * own[:, None]
         return scores
 
+    def total_score(self, X: FloatArray, coef: FloatArray, multipliers: FloatArray) -> FloatArray:
+        """Risk-set means of the multipliers stand in for those of every column."""
+        sets, at = self.sets, self.hazards(multipliers[:, None], self.shifted(X @ coef))
+        own = multipliers * self.observed
+        excess = self.deaths * at.means[:, 0] - sets.tie_means(own[sets.rows])
+        lived = self.lived_through(excess / at.totals)
+        lived -= multipliers * self.lived_through(at.increments)
+        return (own + self.weighted(at.risk) * lived) @ X
+
     def row_density(
         self, eta: FloatArray, extra: FloatArray, rng: np.random.Generator
     ) -> RowDensity:

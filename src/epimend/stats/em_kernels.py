@@ -18,26 +18,30 @@ compiled = njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, error_
 
 
 @compiled
+def _dot(a: FloatArray, b: FloatArray, k: int) -> float:
+    total = 0.0
+    for c in range(k):
+        total += a[c] * b[c]
+    return total
+
+
+@compiled
 def _invert(matrix: FloatArray, k: int, half: FloatArray) -> None:
-    """Invert the top left k by k block in place; ``half.T @ half`` is that inverse too."""
+    """Invert the top left k by k block in place; ``half @ half.T`` is that inverse too.
+
+    Every inner loop runs along a row, from a slice's start, so that it is vectorised.
+    """
     for i in range(k):
+        row = matrix[i]
         for j in range(i + 1):
-            rest = matrix[i, j]
-            for c in range(j):
-                rest -= matrix[i, c] * matrix[j, c]
-            matrix[i, j] = rest * half[j, j] if j < i else rest
-        half[i, i] = 1 / np.sqrt(matrix[i, i] if matrix[i, i] > JITTER else JITTER)
+            rest = row[j] - _dot(row, matrix[j], j)
+            row[j] = rest * half[j, j] if j < i else rest
+        half[i, i] = 1 / np.sqrt(row[i] if row[i] > JITTER else JITTER)
         for j in range(i):
-            rest = 0.0
-            for c in range(j, i):
-                rest -= matrix[i, c] * half[c, j]
-            half[i, j] = rest * half[i, i]
+            half[j, i] = -half[i, i] * _dot(row[j:], half[j, j:], i - j)
     for i in range(k):
         for j in range(i + 1):
-            total = 0.0
-            for c in range(i, k):
-                total += half[c, i] * half[c, j]
-            matrix[i, j] = matrix[j, i] = total
+            matrix[i, j] = matrix[j, i] = _dot(half[i, i:], half[j, i:], k - i)
 
 
 @compiled
@@ -105,7 +109,7 @@ def condition(
                     total, cell = 0.0, cells[at + a]
                     for b in range(a, k):
                         if half[b, b] * half[b, b] * PINNED > 1:
-                            total += half[b, a] * noise[used + b]
+                            total += half[a, b] * noise[used + b]
                     out[cell, order[i]] = mean[a] + spread[cell] * total
                 used += k
                 continue

@@ -27,24 +27,8 @@ class Likelihood(ABC):
     def derivatives(self, X: FloatArray, coef: FloatArray) -> Derivatives: ...
 
     @abstractmethod
-    def scores(self, X: FloatArray, coef: FloatArray) -> FloatArray:
-        """Each row's weighted share of the score, (n, parameters)."""
-
     def total_score(self, X: FloatArray, coef: FloatArray, multipliers: FloatArray) -> FloatArray:
-        return multipliers @ self.scores(X, coef)
-
-    def score_squares(self, X: FloatArray, coef: FloatArray) -> FloatArray:
-        """The sum of each row's score times itself: the middle of a sandwich."""
-        return gram(self.scores(X, coef))
-
-    def information_slopes(self, X: FloatArray, coef: FloatArray, cov: FloatArray) -> FloatArray:
-        """The gradient of the log determinant of the information, whose inverse is ``cov``."""
-        h = 1e-4
-
-        def at(point: FloatArray) -> float:
-            return float(np.vdot(cov, self.derivatives(X, point).information))
-
-        return np.array([at(coef + x) - at(coef - x) for x in h * np.eye(len(coef))]) / (2 * h)
+        """The score, with each row's share of it multiplied."""
 
     def initial(self, X: FloatArray) -> FloatArray:
         return np.zeros(X.shape[1])
@@ -73,6 +57,26 @@ class Likelihood(ABC):
 
 class Outcome(Likelihood):
     """A likelihood with one linear predictor: the model of an analysis."""
+
+    @abstractmethod
+    def scores(self, X: FloatArray, coef: FloatArray) -> FloatArray:
+        """Each row's weighted share of the score, (n, parameters)."""
+
+    def total_score(self, X: FloatArray, coef: FloatArray, multipliers: FloatArray) -> FloatArray:
+        return multipliers @ self.scores(X, coef)
+
+    def score_squares(self, X: FloatArray, coef: FloatArray) -> FloatArray:
+        """The sum of each row's score times itself: the middle of a sandwich."""
+        return gram(self.scores(X, coef))
+
+    def information_slopes(self, X: FloatArray, coef: FloatArray, cov: FloatArray) -> FloatArray:
+        """The gradient of the log determinant of the information, whose inverse is ``cov``."""
+        h = 1e-4
+
+        def at(point: FloatArray) -> float:
+            return float(np.vdot(cov, self.derivatives(X, point).information))
+
+        return np.array([at(coef + x) - at(coef - x) for x in h * np.eye(len(coef))]) / (2 * h)
 
     @abstractmethod
     def row_density(

@@ -13,6 +13,8 @@ from epimend.stats.linalg import cholesky, solve
 TOLERANCE = 1e-10
 MOST_STEPS = 100
 MOST_HALVINGS = 40
+MOST_DIRECTIONS = 20
+PROBE = 0.5  # of a step, at which its curvature is measured
 
 
 class Derivatives(NamedTuple):
@@ -64,3 +66,26 @@ def maximise(
                 break
             coef, current = trial, reached
     return Maximum(coef, root, current.loglik, step, False)
+
+
+def approach(
+    score: Callable[[FloatArray], FloatArray], start: FloatArray, root: FloatArray, tolerance: float
+) -> FloatArray:
+    """Near the maximum by scores alone, where ``root`` factors a similar information.
+
+    Conjugate gradients (Polak and Ribière 1969), with a secant along each direction.
+    """
+    coef, slope = start, score(start)
+    direction = step = solve(root, slope)
+    for _ in range(MOST_DIRECTIONS):
+        if not (length := slope @ step) > tolerance:
+            break
+        curvature = (slope - score(coef + PROBE * direction)) @ direction / PROBE
+        trial = coef + direction * (slope @ direction) / curvature
+        reached = score(trial)
+        if not abs(reached @ direction) < abs(slope @ direction):  # too far from quadratic
+            break
+        coef, previous, slope = trial, slope, reached
+        step = solve(root, slope)
+        direction = step + max((slope - previous) @ step / length, 0) * direction
+    return coef

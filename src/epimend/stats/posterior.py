@@ -9,8 +9,10 @@ from epimend.core.errors import ConvergenceError
 from epimend.stats.glm import Gaussian
 from epimend.stats.likelihood import Likelihood
 from epimend.stats.linalg import cholesky, gram, noise_with_precision, solve
+from epimend.stats.newton import approach
 
 PRIOR_SD = 2.5
+MANY_PARAMETERS = 40  # beyond which the information costs far more than the score
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,7 @@ class Draw:
     coef: FloatArray
     mode: FloatArray  # the next draw's warm start
     variance: float = 1.0  # of the residuals, in a linear model
+    root: FloatArray | None = None  # of the information, where that would speed the next draw
 
 
 def weak_prior(X: FloatArray, indicator: BoolArray) -> FloatArray:
@@ -38,30 +41,48 @@ def draw_parameters(
     X: FloatArray,
     prior: FloatArray,
     rng: np.random.Generator,
-    start: FloatArray | None = None,
+    previous: Draw | None = None,
     clusters: IntArray | None = None,
 ) -> Draw:
     """A normal draw around the posterior mode; with weights or clusters, a sandwich one."""
-    variance = 1.0
+    variance, kept = 1.0, None
     if isinstance(likelihood, Gaussian):
         mode, root, penalty, variance = _linear(likelihood, X, prior, rng)
     else:
         penalty = likelihood.penalty(prior)
         # A last Newton step of squared length d leaves an error near d / sqrt(size), in SEs.
         tolerance = 0.02 * np.sqrt(likelihood.effective_size + 1)
+        start = previous and _approached(likelihood, X, penalty, previous, tolerance)
         best = likelihood.maximise(X, start, penalty, tolerance)
         if not best.converged:
             raise ConvergenceError("its model did not converge")
         mode, root = best.coef, best.root
+        kept = root if len(mode) >= MANY_PARAMETERS else None
     if likelihood.weights is None and clusters is None:
-        return Draw(mode + np.sqrt(variance) * noise_with_precision(root, rng), mode, variance)
+        return Draw(
+            mode + np.sqrt(variance) * noise_with_precision(root, rng), mode, variance, kept
+        )
     # Scores times one normal number for each cluster have just the sandwich's covariance.
     multipliers = rng.standard_normal(len(X) if clusters is None else clusters.max() + 1)
     noise = likelihood.total_score(
         X, mode, multipliers if clusters is None else multipliers[clusters]
     )
     noise += np.sqrt(variance) * cholesky(penalty) @ rng.standard_normal(len(mode))
-    return Draw(mode + solve(root, noise), mode, variance)
+    return Draw(mode + solve(root, noise), mode, variance, kept)
+
+
+def _approached(
+    likelihood: Likelihood, X: FloatArray, penalty: FloatArray, previous: Draw, tolerance: float
+) -> FloatArray:
+    """A start for Newton's method, brought nearer where the previous information was kept."""
+    if previous.root is None:
+        return previous.mode
+    ones = np.ones(len(X))
+
+    def score(coef: FloatArray) -> FloatArray:
+        return likelihood.total_score(X, coef, ones) - penalty @ coef
+
+    return approach(score, previous.mode, previous.root, tolerance / 2)
 
 
 def _linear(

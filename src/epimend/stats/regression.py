@@ -7,7 +7,7 @@ import numpy as np
 
 from epimend.core.arrays import BoolArray, FloatArray, IntArray
 from epimend.stats.glm import Gaussian
-from epimend.stats.likelihood import Likelihood
+from epimend.stats.likelihood import Outcome
 from epimend.stats.linalg import DEPENDENT, cholesky, dependence, gram, inverse
 from epimend.stats.newton import Derivatives, Maximum, maximise
 
@@ -31,7 +31,7 @@ class Regression:
 
 
 def regress(
-    likelihood: Likelihood,
+    likelihood: Outcome,
     X: FloatArray,
     *,
     start: FloatArray | None = None,
@@ -91,7 +91,7 @@ def sum_by(groups: IntArray | None, values: FloatArray) -> FloatArray:
 
 
 def _fit(
-    likelihood: Likelihood,
+    likelihood: Outcome,
     X: FloatArray,
     start: FloatArray | None,
     penalty: FloatArray | None,
@@ -102,7 +102,7 @@ def _fit(
     return maximise(partial(_firth, likelihood, X), likelihood.initial(X), penalty, 1e-9)
 
 
-def _firth(likelihood: Likelihood, X: FloatArray, coef: FloatArray) -> Derivatives:
+def _firth(likelihood: Outcome, X: FloatArray, coef: FloatArray) -> Derivatives:
     """Add Jeffreys' prior (Firth 1993)."""
     at = likelihood.derivatives(X, coef)
     root = cholesky(at.information)
@@ -112,7 +112,7 @@ def _firth(likelihood: Likelihood, X: FloatArray, coef: FloatArray) -> Derivativ
 
 
 def _estimable(
-    likelihood: Likelihood, X: FloatArray, penalty: FloatArray | None
+    likelihood: Outcome, X: FloatArray, penalty: FloatArray | None
 ) -> tuple[BoolArray, FloatArray]:
     information = likelihood.derivatives(X, likelihood.initial(X)).information
     if penalty is not None:
@@ -125,7 +125,7 @@ def _estimable(
     return found.kept, found.relations
 
 
-def _informative(likelihood: Likelihood) -> float:
+def _informative(likelihood: Outcome) -> float:
     y = getattr(likelihood, "y", None)
     if y is None:
         return likelihood.effective_size
