@@ -127,7 +127,8 @@ def test_mixing_sees_disagreement_and_common_drift():
 
 @pytest.mark.parametrize("model", [Multinomial(CODES, 5, WEIGHTS), Cox(SETS, WEIGHTS)])
 def test_scores_alone_reach_the_maximum_from_an_old_information(model):
-    best, start = model.maximise(X), model.initial(X)
-    old = np.linalg.cholesky(model.derivatives(X, start).information)
-    reached = approach(lambda coef: model.derivatives(X, coef).score, start, old, 1e-12)
+    Z = X[:, 1:]
+    best, start = model.maximise(Z), np.zeros_like(model.initial(Z))
+    old = np.linalg.cholesky(model.derivatives(Z, start).information)
+    reached = approach(lambda coef: model.derivatives(Z, coef).score, start, old, 1e-12)
     np.testing.assert_allclose(reached, best.coef, atol=1e-5)

@@ -87,5 +87,5 @@ def approach(
             break
         coef, previous, slope = trial, slope, reached
         step = solve(root, slope)
-        direction = step + max((slope - previous) @ step / length, 0) * direction
+        direction = step + max(float((slope - previous) @ step / length), 0) * direction
     return coef

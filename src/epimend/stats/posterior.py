@@ -52,7 +52,7 @@ def draw_parameters(
         penalty = likelihood.penalty(prior)
         # A last Newton step of squared length d leaves an error near d / sqrt(size), in SEs.
         tolerance = 0.02 * np.sqrt(likelihood.effective_size + 1)
-        start = previous and _approached(likelihood, X, penalty, previous, tolerance)
+        start = _approached(likelihood, X, penalty, previous, tolerance) if previous else None
         best = likelihood.maximise(X, start, penalty, tolerance)
         if not best.converged:
             raise ConvergenceError("its model did not converge")
