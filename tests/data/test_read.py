@@ -1,7 +1,8 @@
 import datetime
+import gzip
 import subprocess
 import sys
-from types import SimpleNamespace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from pandas.testing import assert_frame_equal
 from epimend.core.errors import DataError, OptionError
 from epimend.data.read import read
 
+FILES = Path(__file__).parent / "files"
 CLEAN = """\
 id,sex,âge,dose,seen
 1,Male,61.5,1250.5,2024-01-31
@@ -335,15 +337,57 @@ def test_sas_transport(tmp_path):
     assert_frame_equal(read(tmp_path / "study.xpt"), stored, check_dtype=False)
 
 
-def test_sas_labels_come_from_the_catalog_beside_the_data(tmp_path, monkeypatch):
+def test_sas_labels_come_from_the_catalog_beside_the_data(tmp_path):
+    def unpacked(name):
+        (tmp_path / name).write_bytes(gzip.decompress((FILES / f"{name}.gz").read_bytes()))
+        return tmp_path / name
+
+    data = unpacked("study.sas7bdat")
+    assert values(read(data)["sex"]) == [2, 1, None]
+    unpacked("formats.sas7bcat")
+    assert {name: values(column) for name, column in read(data).items()} == {
+        "sex": ["Female", "Male", None],
+        "arm": ["Drug", "Placebo", None],
+        "sex2": ["Male", "Female", "Female"],
+        "x": [1.5, 2, 3],
+    }
     path = tmp_path / "study.xpt"
     pyreadstat.write_xport(pd.DataFrame({"sex": [2, 1]}), path, variable_format={"sex": "SEXF"})
-    assert values(read(path)["sex"]) == [2, 1]
-    # Only SAS can write a catalog.
-    (tmp_path / "formats.sas7bcat").touch()
-    catalog = SimpleNamespace(value_labels={"SEXF": {1.0: "Male", 2.0: "Female"}})
-    monkeypatch.setattr(pyreadstat, "read_sas7bcat", lambda *_, **__: (None, catalog))
     assert values(read(path)["sex"]) == ["Female", "Male"]
+
+
+def test_a_date_in_the_year_9999_can_be_declared_missing(tmp_path):
+    dates = [datetime.date(9999, 12, 31), datetime.date(2020, 1, 1), None]
+    pyreadstat.write_sav(pd.DataFrame({"x": dates}), tmp_path / "study.zsav", compress=True)
+    frame = read(tmp_path / "study.zsav", missing=["9999-12-31", "0000-00-00"])
+    assert values(frame["x"]) == [None, pd.Timestamp("2020-01-01"), None]
+
+
+@pytest.mark.parametrize("suffix", ["xls", "xlsb", "ods"])
+def test_other_workbooks(suffix):
+    path = FILES / f"study.{suffix}"
+    assert_frame_equal(read(path, sheet="Data"), expected())
+    assert read(path, sheet="Odd").to_dict("list") == {
+        "site": ["Oslo", "Oslo", "Bern"],  # the first two are one merged cell
+        "x": ["1.234", "2.5", "#DIV/0!"],
+        "ok": [True, False, True],
+        "n": [1234, 5, 123456789012],
+    }
+
+
+def test_a_workbook_under_another_workbooks_extension(workbook):
+    path = workbook(Data=[["a", "b"], [1, 2]])
+    assert values(read(path.rename(path.with_suffix(".xls")))["b"]) == [2]
+
+
+@pytest.mark.parametrize(
+    "content",
+    ['"id" "site"\n1 "New York"\n2 NA\n', 'id   site\n 1   "New York"\n 2   .\n'],
+)
+def test_columns_separated_by_spaces(tmp_path, content):
+    (tmp_path / "study.txt").write_text(content)
+    frame = read(tmp_path / "study.txt")
+    assert (values(frame["id"]), values(frame["site"])) == ([1, 2], ["New York", None])
 
 
 def test_parquet_keeps_a_named_index_and_takes_missing_codes(tmp_path):
@@ -366,7 +410,7 @@ def test_csv_loads_no_library_of_another_format(tmp_path):
     (tmp_path / "study.csv").write_text(CLEAN, encoding="utf-8")
     code = (
         "import sys; from epimend.data.read import read; read('study.csv');"
-        "sys.exit(bool({'pyreadstat', 'python_calamine', 'xlsxwriter'} & set(sys.modules)))"
+        "sys.exit(bool({'pyreadstat', 'python_calamine', 'clevercsv'} & set(sys.modules)))"
     )
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
 

@@ -2,6 +2,7 @@ import zipfile
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyreadstat
 import pytest
 from pandas.testing import assert_frame_equal
@@ -136,3 +137,22 @@ def test_unknown_extensions_and_repeated_names_are_refused(tmp_path):
         write(pd.DataFrame({"x": [1]}), tmp_path / "out.rds")
     with pytest.raises(DataError, match="named 'x'"):
         write(pd.DataFrame([[1, 2]], columns=["x", "x"]), tmp_path / "out.csv")
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx", "parquet", "dta", "sav"])
+def test_arrow_sparse_and_cut_columns(tmp_path, suffix):
+    days = pd.Series(pd.to_datetime(["2024-01-31", None, "2024-02-01"]))
+    frame = pd.DataFrame(
+        {
+            "day": days.dt.date.astype(pd.ArrowDtype(pa.date32())),
+            "moment": days.astype("timestamp[us][pyarrow]"),
+            "nan": pd.arrays.ArrowExtensionArray(pa.array([1.5, float("nan"), 2])),
+            "sparse": pd.arrays.SparseArray([1.5, np.nan, 2]),
+            "arm": pd.arrays.ArrowExtensionArray(pa.array(["a", None, "b"]).dictionary_encode()),
+            "band": pd.cut([1, np.nan, 3], [0, 2, 4]),
+        }
+    )
+    write(frame, tmp_path / f"study.{suffix}")
+    found = read(tmp_path / f"study.{suffix}")
+    assert found.loc[1].isna().all()
+    assert list(found.loc[2]) == [days[2], days[2], 2, 2, "b", "(2, 4]"]

@@ -1,15 +1,15 @@
 """Writing a DataFrame in the format that a file's extension names."""
 
-import re
 from importlib import import_module
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from epimend.core.errors import DataError, OptionError, listing
 from epimend.core.files import PathLike, replacing
-from epimend.data.formats.escaping import escaped
-from epimend.data.formats.numbers import AMBIGUOUS
+from epimend.data.formats.csv_text import delimited_text
+from epimend.data.formats.dtypes import everyday
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 _MODULES = {".xlsx": "excel", ".parquet": "parquet", ".dta": "packages", ".sav": "packages"}
@@ -45,17 +45,16 @@ def require_writable(path: PathLike) -> None:
 
 def csv_text(frame: pd.DataFrame, index: bool = False, separator: str = ",") -> str:
     """The text that ``write`` puts in a CSV file."""
-    frame = _plain(frame, index)
-    columns = [_csv_cells(values, separator) for _, values in frame.items()]
-    rows = [tuple(map(_csv_field, frame.columns)), *zip(*columns, strict=True)]
-    # A row of bare separators could be taken for spacing, so it says NA.
-    return "".join(("" if any(row) else "NA") + separator.join(row) + "\n" for row in rows)
+    return delimited_text(_plain(frame, index), separator)
 
 
 def _plain(frame: pd.DataFrame, index: bool) -> pd.DataFrame:
     """The frame with no index or attributes, and one distinct text name for each column."""
     frame = frame.reset_index(drop=not index, allow_duplicates=True)
     frame.attrs = {}
+    for place, dtype in enumerate(frame.dtypes):
+        if not isinstance(dtype, np.dtype):
+            frame.isetitem(place, everyday(frame.iloc[:, place]))
     frame.columns = pd.Index(
         [
             " ".join(filter(None, map(str, name))) if isinstance(name, tuple) else str(name)
@@ -66,22 +65,3 @@ def _plain(frame: pd.DataFrame, index: bool) -> pd.DataFrame:
         repeated = listing(frame.columns[frame.columns.duplicated()].unique())
         raise DataError(f"More than one column is named {repeated}. Give each its own name.")
     return frame
-
-
-def _csv_cells(values: pd.Series, separator: str) -> list[str]:
-    if values.dtype.kind == "M":
-        cells = values.astype(str).tolist()
-    elif values.dtype.kind in "biuf":
-        cells = list(map(str, values.tolist()))
-    else:
-        cells = [_csv_field(str(cell)) for cell in values]
-    if separator != "," and values.dtype.kind == "f":
-        # Only a comma-separated file implies a decimal point, so elsewhere 1.234 is 1.2340.
-        cells = [cell + "0" if re.match(AMBIGUOUS, cell) else cell for cell in cells]
-    return ["" if gap else cell for cell, gap in zip(cells, values.isna(), strict=True)]
-
-
-def _csv_field(text: str) -> str:
-    """Quote whatever any reader might split, since readers guess the separator."""
-    text = escaped(text)
-    return '"' + text.replace('"', '""') + '"' if re.search(r'[,;|"\t\r\n]', text) else text

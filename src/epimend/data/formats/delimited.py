@@ -13,8 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from epimend.core.errors import counted
-from epimend.data.formats.cells import may_hold
-from epimend.data.formats.escaping import ESCAPED
+from epimend.data.formats.csv_text import unescaped
 from epimend.data.formats.grid import Grid, to_frame
 from epimend.data.formats.layout import ROWS_SEARCHED, find_header
 from epimend.data.formats.reading import Reading
@@ -27,7 +26,7 @@ _CHARACTERS_SNIFFED = 20_000
 
 def load(reading: Reading) -> pd.DataFrame:
     text = _decoded(reading)
-    separator = reading.separator or _sniffed_separator(text)
+    separator = reading.separator or _sniffed_separator(text, reading)
     try:
         top = list(
             islice(_rows(_lines(text), separator), max(ROWS_SEARCHED, reading.header_row or 0))
@@ -41,7 +40,7 @@ def load(reading: Reading) -> pd.DataFrame:
         )
     except csv.Error as error:
         raise reading.error(f"{error}. Look for a quotation mark that is not closed.") from error
-    header, columns = _unescaped(pa.array(header)).to_pylist(), list(map(_unescaped, columns))
+    header, columns = unescaped(pa.array(header)).to_pylist(), list(map(unescaped, columns))
     _require_right_separator(header, columns, separator, reading)
     presumed = "." if separator == "," else None
     return to_frame(Grid(header, columns, presumed, keeps_empty_records=True), reading)
@@ -65,13 +64,16 @@ def _decoded(reading: Reading) -> str:
     return text
 
 
-def _sniffed_separator(text: str) -> str:
+def _sniffed_separator(text: str, reading: Reading) -> str:
     sample = "\n".join(text[:_CHARACTERS_SNIFFED].split("\n")[:ROWS_SEARCHED])
-    if not any(other in sample for other in _SEPARATORS[1:]):
+    possible = [separator for separator in _SEPARATORS if separator in sample]
+    if not possible and reading.path.suffix.lower() in (".txt", ".dat"):
+        return " " if " " in sample.lstrip().partition("\n")[0].strip() else ","
+    if possible in ([], [","]):
         return ","
     import clevercsv  # takes longer to load than most files take to read
 
-    dialect = clevercsv.Sniffer().sniff(sample.replace("\0", ""), delimiters=_SEPARATORS)
+    dialect = clevercsv.Sniffer().sniff(sample.replace("\0", ""), delimiters=possible)
     return (dialect and dialect.delimiter) or ","
 
 
@@ -85,7 +87,7 @@ def _rows(lines: Iterator[str], separator: str, strict: bool = False) -> Iterato
 
 def _regular_columns(body: str, width: int, separator: str) -> list[pa.Array] | None:
     """The fast way, for files in which each line is one full row."""
-    if width == 1 or ('"' in body and ' "' in body):
+    if width == 1 or separator == " " or ('"' in body and ' "' in body):
         return None
     names = [str(at) for at in range(width)]
     # An unclosed quotation mark in the last row must swallow a line, to be noticed below.
@@ -141,10 +143,6 @@ def _swallows_records(spanned: list[str], width: int, separator: str) -> bool:
     except csv.Error:
         return True
     return width > 2 and all(line.count(separator) >= width - 1 for line in spanned)
-
-
-def _unescaped(cells: pa.Array) -> pa.Array:
-    return pc.replace_substring_regex(cells, ESCAPED, r"\1") if may_hold(cells, "'") else cells
 
 
 def _require_right_separator(

@@ -10,6 +10,7 @@ import pyarrow as pa
 import python_calamine as calamine
 
 from epimend.core.errors import DataError, OptionError, listing, suggestion
+from epimend.data.formats import ods
 from epimend.data.formats.grid import Grid, to_frame
 from epimend.data.formats.layout import ROWS_SEARCHED, find_header
 from epimend.data.formats.reading import Reading
@@ -21,30 +22,38 @@ _FIRST_DATE = datetime.datetime(1900, 3, 1)
 
 
 def load(reading: Reading) -> pd.DataFrame:
-    has_merges = reading.path.suffix.lower() != ".ods"
     try:
-        with calamine.load_workbook(reading.path) as book:
-            sheet = book.get_sheet_by_name(
-                _chosen_sheet(book, reading), load_merged_cells=has_merges
-            )
+        # Given the open file, calamine goes by its contents rather than by its extension.
+        with reading.path.open("rb") as file, calamine.load_workbook(file) as book:
+            sheet, merges = _with_merges(book, _chosen_sheet(book, reading), reading.path)
             rows: list[Any] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
-            merges = sheet.merged_cell_ranges if has_merges else []
     except calamine.CalamineError as error:
         raise reading.error(f"{error}. Save it again as .xlsx, without a password.") from error
     texts = [[_as_text(cell) for cell in row] for row in rows]
     at = find_header(texts[: max(ROWS_SEARCHED, reading.header_row or 0)], reading)
     # A cell merged down several rows shows its value in all of them but stores it in the first.
-    for (top, left), (bottom, right) in merges or []:
+    for (top, left), (bottom, right) in merges:
         if left == right and (top > at or bottom <= at) and left < len(rows[0]):
             for row in range(top + 1, min(bottom + 1, len(rows))):
                 rows[row][left], texts[row][left] = rows[top][left], texts[top][left]
     positions = range(len(texts[at]))
     columns = [pa.array([row[k] for row in texts[at + 1 :]], pa.string()) for k in positions]
     is_number = [
-        pa.array([isinstance(row[k], float) for row in rows[at + 1 :]], pa.bool_())
+        pa.array([isinstance(row[k], float | int) for row in rows[at + 1 :]], pa.bool_())
         for k in positions
     ]
     return to_frame(Grid(texts[at], columns, is_stored_number=is_number), reading)
+
+
+def _with_merges(
+    book: calamine.CalamineWorkbook, name: str, path: Path
+) -> tuple[calamine.CalamineSheet, list[ods.Merge]]:
+    try:
+        sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+    except calamine.MergedCellsNotSupported:
+        sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+        return sheet, list(ods.merged_cells(path, name))
+    return sheet, sheet.merged_cell_ranges
 
 
 def _chosen_sheet(book: calamine.CalamineWorkbook, reading: Reading) -> str:

@@ -72,10 +72,17 @@ def _catalog_labels(about: Any, reading: Reading) -> dict[str, dict[Any, str]]:
     if catalog is None:
         return {}
     formats = pyreadstat.read_sas7bcat(str(catalog), encoding=reading.encoding)[1].value_labels
-    reading.notes.append(f"Value labels come from {catalog.name!r}.")
-    return {
-        name: formats[used] for name, used in about.variable_to_label.items() if used in formats
-    }
+    formats = {_format_name(name): labels for name, labels in formats.items()}
+    used = {name: _format_name(own) for name, own in about.variable_to_label.items()}
+    labels = {name: formats[own] for name, own in used.items() if own in formats}
+    if labels:
+        reading.notes.append(f"Value labels come from {catalog.name!r}.")
+    return labels
+
+
+def _format_name(spelled: str) -> str:
+    """SEXF8. is the format SEXF, eight characters wide; no name ends in a digit."""
+    return spelled.upper().rstrip("0123456789.")
 
 
 def _as_typed_in(values: np.ndarray) -> np.ndarray:

@@ -2,9 +2,12 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from epimend.core.errors import DataError
 from epimend.data.column import MISSING_WORDS, NUMBER
@@ -37,6 +40,14 @@ class Reading:
     def missing_numbers(self, column: str) -> list[float]:
         """The codes that are numbers, so that "-99" also matches -99.0."""
         return [float(code) for code in self.missing_texts(column) if re.match(NUMBER, code)]
+
+    def missing_dates(self, column: str) -> np.ndarray:
+        dates = []
+        for code in self.missing_texts(column):
+            if re.match(r"\d{4}-\d\d-\d\d", code):
+                with suppress(ValueError):  # such as 0000-00-00, which only text can hold
+                    dates.append(np.datetime64(code))
+        return np.array(dates, "datetime64[us]")
 
 
 def as_list(codes: Any) -> list[Any]:

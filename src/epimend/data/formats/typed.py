@@ -10,6 +10,7 @@ from pandas.api.types import infer_dtype, is_bool_dtype, is_numeric_dtype
 
 from epimend.data.formats import text
 from epimend.data.formats.dates import date_columns
+from epimend.data.formats.dtypes import everyday
 from epimend.data.formats.layout import require_distinct
 from epimend.data.formats.reading import Reading
 
@@ -33,7 +34,7 @@ def tidied(frame: pd.DataFrame, reading: Reading) -> pd.DataFrame:
         elif name in texts:
             columns[name] = text.text_column(name, texts[name], reading)
         else:
-            columns[name] = _without_missing(name, _in_usual_type(values), reading)
+            columns[name] = _without_missing(name, _in_usual_type(everyday(values)), reading)
     return pd.DataFrame(columns)
 
 
@@ -51,8 +52,13 @@ def _in_usual_type(values: pd.Series) -> pd.Series:
         return values.astype("boolean")
     if kind in ("date", "datetime"):
         dates = pd.to_datetime(values, errors="coerce")
-        return dates if dates.count() == values.count() else values
+        # Nanoseconds do not reach 9999-12-31, which many databases put for no date.
+        return dates if dates.count() == values.count() else _beyond_nanoseconds(values)
     return values
+
+
+def _beyond_nanoseconds(dates: pd.Series) -> pd.Series:
+    return pd.Series(dates.where(dates.notna(), None).to_numpy().astype("datetime64[us]"))
 
 
 def _without_missing(name: str, values: pd.Series, reading: Reading) -> pd.Series:
@@ -66,11 +72,8 @@ def _without_missing(name: str, values: pd.Series, reading: Reading) -> pd.Serie
         codes = reading.missing_numbers(name)
         is_code = values.isin(np.array(codes, "float32") if values.dtype == "float32" else codes)
     elif values.dtype.kind == "M":
-        spellings = pd.Series(reading.missing_texts(name))
-        spellings = spellings[spellings.str.match(r"\d{4}-\d\d-\d\d")]
-        is_code = values.dt.tz_localize(None).isin(
-            pd.to_datetime(spellings, format="ISO8601", errors="coerce").dropna()
-        )
+        moments = values.dt.tz_localize(None).to_numpy("datetime64[us]")
+        is_code = np.isin(moments, reading.missing_dates(name))
     else:
         return values
     return values.mask(is_code) if is_code.any() else values
