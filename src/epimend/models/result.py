@@ -177,7 +177,7 @@ def side_by_side(
 
 def exponentiated(table: pd.DataFrame) -> pd.DataFrame:
     """The table with estimates and limits as ratios, under one or two levels of columns."""
-    chosen = [name in ON_ESTIMATE_SCALE for name in table.columns.get_level_values(-1)]
+    chosen = [k for k, x in enumerate(table.columns.get_level_values(-1)) if x in ON_ESTIMATE_SCALE]
     table = table.copy()
     with np.errstate(over="ignore"):
         table.iloc[:, chosen] = np.exp(table.to_numpy()[:, chosen].astype(float))
