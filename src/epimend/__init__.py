@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from epimend.analysis.meta.api import meta as meta
     from epimend.analysis.misclassification.api import misclassified as misclassified
     from epimend.analysis.time_updated import time_updated as time_updated
-    from epimend.analysis.two_stage import two_stage as two_stage
+    from epimend.analysis.two_stage.api import two_stage as two_stage
     from epimend.data.read import read as read
     from epimend.data.write import write as write
     from epimend.imputation.api import impute as impute
@@ -42,7 +42,7 @@ _HOMES = {
     "pool": "models.pooling",
     "read": "data.read",
     "time_updated": "analysis.time_updated",
-    "two_stage": "analysis.two_stage",
+    "two_stage": "analysis.two_stage.api",
     "write": "data.write",
 }
 

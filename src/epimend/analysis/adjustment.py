@@ -5,6 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from epimend.core.arrays import IntArray
+from epimend.core.errors import DataError
+from epimend.data.design import Block
+from epimend.data.factors import Categorical
 from epimend.data.formula import Formula, variables_of
 from epimend.data.table import Groups, Table
 from epimend.models.model import Model
@@ -24,6 +28,27 @@ def model_without(model: Model, names: Collection[str], table: Table | None = No
         return model
     formula = _formula_without(model.formula, set(names)) if names else model.formula
     return Model(replace(model.specification, formula=formula), table or model.table)
+
+
+def model_of_studies(model: Model, rows: IntArray, study: str) -> Model:
+    """The model for some studies' rows, with terms that mean what they do in all the data."""
+    part = model_without(model, (), model.table.subset(rows))
+    for k, (own, whole) in enumerate(zip(part.design.blocks, model.design.blocks, strict=True)):
+        if study in own.variables:
+            continue
+        if _references(own) != _references(whole):
+            raise DataError(
+                f"These studies lack the reference level of {whole.name}. Choose one that they "
+                "have, with ref=."
+            )
+        if own.labels == whole.labels:  # so knots and quantiles carry over
+            part.design.blocks[k] = replace(own, factors=whole.factors)
+    return part
+
+
+def _references(block: Block) -> list[str]:
+    factors = [factor for factor in block.factors if isinstance(factor, Categorical)]
+    return [factor.levels[k] for factor in factors for k in factor.references]
 
 
 def _formula_without(formula: Formula, names: set[str]) -> Formula:

@@ -11,7 +11,8 @@ from epimend.analysis.consortium import consortium_alternatives
 from epimend.analysis.fitting import fit_source
 from epimend.analysis.sensitivity import Sensitivity, sensitivity_of
 from epimend.analysis.source import Source
-from epimend.analysis.two_stage import Pooling, TwoStage, two_stage_of
+from epimend.analysis.two_stage.estimation import Pooling, two_stage_of
+from epimend.analysis.two_stage.result import TwoStage
 from epimend.core.errors import EpimendError, OptionError
 from epimend.core.files import PathLike
 from epimend.core.parallel import resolve_seed

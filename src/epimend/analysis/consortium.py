@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from epimend.analysis.adjustment import model_without, unmeasured_by_study
+from epimend.analysis.adjustment import model_of_studies, model_without, unmeasured_by_study
 from epimend.core.errors import DataError, listing
 from epimend.imputation.options import Options
 from epimend.models.result import Result
@@ -41,7 +41,7 @@ def consortium_alternatives(
         rows = np.flatnonzero(np.array([not names for names in lacking])[studies.codes])
         if not len(rows):
             raise DataError(f"No study measured all of {listing(sorted(confounders))}.")
-        return replace(plain, model=model_without(model, (), model.table.subset(rows))).run()
+        return replace(plain, model=model_of_studies(model, rows, study)).run()
 
     def left_out() -> Result:
         return replace(plain, model=model_without(model, confounders)).run()

@@ -13,19 +13,25 @@ from epimend.models.model import compact
 from epimend.models.sample import Sample
 from epimend.stats.glm import Gaussian
 from epimend.stats.likelihood import Outcome
+from epimend.stats.linalg import DEPENDENT, dependence, gram
 from epimend.stats.regression import Regression, regress
 
 # Why a study has, or lacks, an ordinary estimate of a term.
-ORDINARY, FIRTH, NO_ROWS, NO_EVENTS, TOO_FEW_ROWS, NO_CONTRAST, NO_CONVERGENCE = range(7)
+ORDINARY, FIRTH, NO_ROWS, NO_EVENTS, TOO_FEW_ROWS = range(5)
+TOO_FEW_CLUSTERS, NO_CONTRAST, NO_CONVERGENCE, NO_CORRELATION = range(5, 9)
 REASONS = (
     "",
     "Firth estimate, as the term separates the outcome",
     "no row with the outcome and all covariates",
     "no events, or nothing but events",
     "too few rows",
+    "too few clusters",
     "the term does not vary apart from the others",
     "the fit did not converge",
+    "too little information to correlate its estimates",
 )
+# A variance estimated from the scatter on fewer df gives a weight whose expectation is infinite.
+FEWEST_DF = 3
 
 
 @dataclass(frozen=True)
@@ -71,12 +77,18 @@ def fit_study(
     found: Regression = fitter(start=start, firth=firth)
     coef, cov, status = found.coef[:p], found.cov[:p, :p], np.full(p, ORDINARY)
     pulls = found.influence
-    if isinstance(likelihood, Gaussian) and not found.dispersion > 1e-20 * (coef @ coef):
+    linear, spare_rows = isinstance(likelihood, Gaussian), len(X) - p + found.relations.shape[1]
+    spare_clusters = np.inf if clusters is None else clusters.max()
+    if linear and not found.dispersion > 1e-20 * (coef @ coef):
         return _nothing(p, TOO_FEW_ROWS)
+    if (linear or model.robust) and spare_rows < FEWEST_DF:
+        return _nothing(p, TOO_FEW_ROWS)
+    if spare_clusters < FEWEST_DF:
+        return _nothing(p, TOO_FEW_CLUSTERS)
     if found.diverged.any() or not found.converged:
         penalised = fitter(firth=True)
         if not penalised.converged:
-            return _nothing(p, NO_CONVERGENCE)
+            return _nothing(p, NO_CONVERGENCE if spare_rows >= FEWEST_DF else TOO_FEW_ROWS)
         # Terms that did not diverge keep their limits, which the separated rows do not affect.
         replaced = found.diverged[:p] | (not found.converged)
         replaced[: model.design.intercept] = True
@@ -89,11 +101,18 @@ def fit_study(
     if found.relations.size:
         status[sample.involved(found.relations)[:p]] = NO_CONTRAST
     start = None if status.any() else found.coef
-    return StudyFit(coef, cov, status, max(found.residual_df, 1), pulls, start)
+    df = min(max(found.residual_df, 1), spare_clusters)
+    return StudyFit(coef, cov, status, df, pulls, start)
 
 
 def _nothing(p: int, reason: int) -> StudyFit:
     return StudyFit(np.zeros(p), np.zeros((p, p)), np.full(p, reason), 1)
+
+
+def relations_among(sample: Sample) -> FloatArray:
+    """Exact relations among the columns; a centred constant counts, though it has rounding left."""
+    squares = gram(sample.matrix.X)
+    return dependence(squares, DEPENDENT, squares.diagonal() + 1).relations
 
 
 def informative_rows(source: Source, studies: Groups) -> IntArray:
@@ -148,7 +167,7 @@ def fit_studies(source: Source, studies: Groups, workers: int | None) -> StudyFi
     )
     unscale = first.matrix.unscale
     variances = ((unscale @ cov) * unscale).sum(axis=-1)
-    # A sandwich variance vanishes with one cluster, or a category with a single row.
+    # A sandwich variance vanishes for a category with a single row.
     status[(status <= FIRTH) & ~(variances > 1e-16 * (unscale**2).sum(axis=1) * cov.max())] = (
         TOO_FEW_ROWS
     )

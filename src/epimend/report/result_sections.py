@@ -13,7 +13,7 @@ from epimend.analysis.check import Check
 from epimend.analysis.fpama.result import Fpama
 from epimend.analysis.kaplan_meier import KaplanMeier
 from epimend.analysis.meta.results import MetaAnalysis, MetaRegression, MultivariateMetaAnalysis
-from epimend.analysis.two_stage import TwoStage
+from epimend.analysis.two_stage.result import TwoStage
 from epimend.core.errors import EpimendError
 from epimend.data.factors import Spline
 from epimend.models.curve import Curve

@@ -9,7 +9,7 @@ import numpy as np
 
 from epimend.analysis.analyze import analyze
 from epimend.analysis.fitting import fit
-from epimend.analysis.two_stage import two_stage
+from epimend.analysis.two_stage.api import two_stage
 from epimend.core.errors import OptionError, require_choice, suggestion
 from epimend.core.files import PathLike
 from epimend.imputation.api import impute

@@ -12,7 +12,7 @@ from epimend.analysis.analyze import Plan
 from epimend.analysis.consortium import consortium_alternatives
 from epimend.analysis.fpama.estimation import Settings, fit_fpama
 from epimend.analysis.fpama.result import Fpama
-from epimend.analysis.two_stage import Pooling
+from epimend.analysis.two_stage.estimation import Pooling
 from epimend.core.errors import (
     DataError,
     EpimendError,

@@ -1,20 +1,18 @@
-"""Fills sporadic gaps, fits every study, and meta-analyses the adjustments jointly."""
+"""Fits every study, and meta-analyses the adjustments jointly."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from epimend.analysis.adjustment import model_without, unmeasured_by_study
+from epimend.analysis.adjustment import unmeasured_by_study
+from epimend.analysis.fpama.gaps import completed_values
 from epimend.analysis.fpama.result import Fpama
-from epimend.analysis.fpama.study_estimates import Adjusted, Adjustments, Values
-from epimend.analysis.study_fits import FIRTH, REASONS
+from epimend.analysis.fpama.study_estimates import Adjusted, Adjustments
+from epimend.analysis.study_fits import FIRTH, NO_CORRELATION, REASONS
 from epimend.core.arrays import FloatArray, IntArray
 from epimend.core.errors import DataError, counted, listing
 from epimend.core.parallel import parallel_map
-from epimend.data.table import Groups
-from epimend.imputation.imputer import Imputer
-from epimend.imputation.options import Options
 from epimend.models.model import Model
 from epimend.models.response import RATIOS, TITLES
 from epimend.models.result import Summary
@@ -37,17 +35,21 @@ class Settings:
 def fit_fpama(model: Model, terms: Sequence[str], settings: Settings) -> Fpama:
     studies = model.table.groups(settings.study)
     lacking = unmeasured_by_study(model, studies)
-    essential = {*model.response.outcome_variables}
-    essential |= {name for offset in model.formula.offsets for name in offset.variables}
-    essential |= {x for b in model.design.blocks if set(b.labels) & set(terms) for x in b.variables}
     rows = [each[model.counted_rows()[each]] for each in studies.rows()]
-    used = [k for k, names in enumerate(lacking) if essential.isdisjoint(names) and len(rows[k])]
+    idle = _idle_studies(model, terms, rows, lacking)
+    used = [k for k in range(len(rows)) if k not in idle]
     notes = list(model.response.notes)
-    if idle := [label for k, label in enumerate(studies.labels) if k not in used]:
-        notes.append(f"No weight for {listing(idle, 12)}, without the outcome or the exposure.")
+    for reason in dict.fromkeys(idle.values()):
+        which = [studies.labels[k] for k in idle if idle[k] == reason]
+        notes.append(f"No weight for {listing(which, 12)}, {reason}.")
+    if not used:
+        raise DataError("No study has both the outcome and the exposure. Check their coding.")
     omitted = sorted({frozenset(), *(lacking[k] for k in used)}, key=lambda x: (len(x), sorted(x)))
-    completed, imputing, borrowed = _completed(model, studies, lacking, used, settings)
+    completed, imputing, borrowed = completed_values(
+        model, studies, lacking, used, settings.m, settings.seed, settings.workers
+    )
     adjustments = Adjustments(model, omitted, list(terms), settings.replicates, settings.seed)
+    adjustments.require_estimable(completed[0], [rows[k] for k in used], [lacking[k] for k in used])
 
     def fit_one(k: int) -> list[Adjusted]:
         return [adjustments.fit(values, rows[k], lacking[k], k) for values in completed]
@@ -60,7 +62,7 @@ def fit_fpama(model: Model, terms: Sequence[str], settings: Settings) -> Fpama:
     pooled = Adjusted(*_pooled(estimates, covariances), status.max(axis=0))
     labels = tuple(studies.labels[k] for k in used)
     own = np.array([omitted.index(lacking[k]) for k in used])
-    notes += _study_notes(labels, terms, pooled.status[np.arange(len(used)), :, own])
+    notes += _study_notes(labels, terms, pooled.status, own)
     # Imputations that borrow across studies correlate them, so each is meta-analysed first.
     stages = (
         (estimates, covariances) if borrowed else (pooled.estimates[None], pooled.covariances[None])
@@ -99,39 +101,25 @@ def fit_fpama(model: Model, terms: Sequence[str], settings: Settings) -> Fpama:
     )
 
 
-def _completed(
-    model: Model,
-    studies: Groups,
-    lacking: list[frozenset[str]],
-    used: list[int],
-    settings: Settings,
-) -> tuple[list[Values], list[str], bool]:
-    """Values with sporadic gaps imputed, how that was done, and whether studies shared models."""
-    table, methods, borrowed = model.table, [], False
-    completed = [model.values()]
-    for number, names in enumerate(sorted({lacking[k] for k in used}, key=sorted)):
-        members = [k for k in used if lacking[k] == names]
-        rows = np.flatnonzero(np.isin(studies.codes, members))
-        if not any(table[x].missing[rows].any() for x in model.formula.measured if x not in names):
-            continue
-        own = model_without(model, names, table.subset(rows))
-        specification, options = own.specification, Options(study=settings.study)
-        seed = settings.seed + number
-        imputer = Imputer(
-            own.table, own, options, specification.weights, specification.cluster, seed
-        )
-        imputations = imputer.draw(settings.m, settings.workers)
-        completed = completed * (settings.m // len(completed))
-        for k, values in enumerate(completed):
-            completed[k] = values | {name: values[name].copy() for name in imputations.cells}
-            for name, cells in imputations.cells.items():
-                completed[k][name][rows[cells.rows]] = cells.values[k]
-        borrowed |= imputations.across != "within"
-        methods.append(
-            f"Gaps in {listing(imputations.cells)} in {counted(len(members), 'study')}: "
-            + " ".join(imputations.record.methods)
-        )
-    return completed, methods, borrowed
+def _idle_studies(
+    model: Model, terms: Sequence[str], rows: list[IntArray], lacking: list[frozenset[str]]
+) -> dict[int, str]:
+    """Those that take no part, even in imputation, each with the reason."""
+    essential = {*model.response.outcome_variables}
+    essential |= {name for offset in model.formula.offsets for name in offset.variables}
+    essential |= {x for b in model.design.blocks if set(b.labels) & set(terms) for x in b.variables}
+    idle = {
+        k: "without the outcome or the exposure" for k, x in enumerate(lacking) if x & essential
+    }
+    idle |= {k: "whose rows all have zero weight" for k, own in enumerate(rows) if not len(own)}
+    y = model.response.y.evaluate(model.values())
+    for names in set(lacking):
+        members = [k for k, own in enumerate(lacking) if own == names and k not in idle]
+        seen = y[np.concatenate([rows[k] for k in members])] if members else y[:0]
+        seen = seen[~np.isnan(seen)]
+        if (seen == (0 if model.response.is_survival else seen[:1])).all():
+            idle |= dict.fromkeys(members, "where the outcome never varies")
+    return dict(sorted(idle.items()))
 
 
 def _pooled(estimates: FloatArray, covariances: FloatArray) -> tuple[FloatArray, FloatArray]:
@@ -166,9 +154,17 @@ def _meta_analysed(term: str, estimates: FloatArray, covariances: FloatArray, me
     return coefs.mean(axis=0), variance, df, np.mean([x.between[0, 0] for x in fits]), weights
 
 
-def _study_notes(labels: tuple[str, ...], terms: Sequence[str], status: IntArray) -> list[str]:
-    return [
-        f"{'For' if status[k, j] == FIRTH else 'No weight for'} {terms[j]!r} in study "
-        f"{labels[k]!r}: {REASONS[status[k, j]]}."
-        for k, j in np.argwhere(status)
-    ]
+def _study_notes(
+    labels: Sequence[str], terms: Sequence[str], status: IntArray, own: IntArray
+) -> Iterator[str]:
+    """``status`` is (studies, terms, adjustments), and ``own`` each study's fullest adjustment."""
+    for k, j in np.ndindex(status.shape[:2]):
+        where, codes = f"{terms[j]!r} in study {labels[k]!r}", status[k, j]
+        fullest, used = codes[own[k]], codes[codes <= FIRTH]
+        if fullest > FIRTH:
+            what = "the fullest adjustment of " * bool(len(used))
+            yield f"No weight for {what}{where}: {REASONS[fullest]}."
+        if FIRTH in used:
+            yield f"For {where}: {REASONS[FIRTH]}."
+        if len(used) and NO_CORRELATION in codes:
+            yield f"Only one adjustment is used for {where}: {REASONS[NO_CORRELATION]}."

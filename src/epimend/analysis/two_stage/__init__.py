@@ -1,0 +1,1 @@
+"""Two-stage meta-analysis of individual data (Burgess, White, Resche-Rigon and Wood 2013)."""

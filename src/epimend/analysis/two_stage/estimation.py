@@ -1,0 +1,185 @@
+"""Combines the studies' estimates, by meta-analysis and Rubin's rules in either order."""
+
+from dataclasses import dataclass, replace
+from typing import NoReturn
+
+import numpy as np
+
+from epimend.analysis.adjustment import unmeasured_by_study
+from epimend.analysis.meta.results import describe_method
+from epimend.analysis.source import Source
+from epimend.analysis.study_fits import (
+    FIRTH,
+    REASONS,
+    StudyFits,
+    fit_studies,
+    informative_rows,
+    relations_among,
+)
+from epimend.analysis.two_stage.result import ByStudy, TwoStage
+from epimend.core.arrays import BoolArray, IntArray
+from epimend.core.errors import (
+    DataError,
+    FormulaError,
+    counted,
+    listing,
+    require_choice,
+)
+from epimend.data.table import Groups
+from epimend.models.result import Summary
+from epimend.models.sample import Sample
+from epimend.stats.meta import INTERVALS, METHODS, fit_meta
+from epimend.stats.rubin import rubin
+
+ORDERS = ("auto", "rubin-first", "meta-first")
+
+
+@dataclass(frozen=True)
+class Pooling:
+    """How the studies' estimates are combined."""
+
+    order: str = "auto"
+    method: str = "reml"
+    interval: str = "hk"
+
+    def __post_init__(self) -> None:
+        require_choice("order", self.order, ORDERS)
+        require_choice("method", self.method, METHODS)
+        require_choice("interval", self.interval, INTERVALS)
+
+
+def two_stage_of(source: Source, study: str, pooling: Pooling, workers: int | None) -> TwoStage:
+    model = source.model
+    if model.formula.bars or model.formula.models(study):
+        raise FormulaError(
+            f"A two-stage analysis fits each study alone, so its formula cannot hold {study!r} or "
+            "random effects. Remove them, or use fit() for a one-stage analysis."
+        )
+    studies = model.table.groups(study)
+    fits = fit_studies(source, studies, workers)
+    terms = tuple(model.design.names)
+    valid = _valid_order(source, study)
+    order = valid and (valid if pooling.order == "auto" else pooling.order)
+    estimates, variances, status = fits.estimates[0], fits.variances[0], fits.status.max(axis=0)
+    fmi = mc_error = None
+    has_df = model.family == "gaussian" or model.clusters is not None
+    own_df = np.where(has_df, fits.df[0, :, None], np.inf)
+    if order:
+        each = rubin(fits.estimates, fits.variances, fits.df.mean(axis=0)[:, None])
+        estimates, variances, own_df = each.estimate, each.total, each.df
+    if (absent := np.isnan(estimates).all(axis=0)).any():
+        _refuse_terms(source, studies, absent, status)
+    if order == "meta-first":
+        m, k, p = fits.estimates.shape
+        y, v = (x.mT.reshape(m * p, k) for x in (fits.estimates, fits.variances))
+        found = fit_meta(y, v, pooling.method, pooling.interval)
+        per_set = found.variance.reshape(m, p)
+        rules = rubin(found.estimate.reshape(m, p), per_set, found.df.reshape(m, p).min(axis=0))
+        coef, variance, df = rules.estimate, rules.total, rules.df
+        fmi, mc_error = rules.fmi, rules.mc_error
+        spread = found.heterogeneity
+        tau2, i2, predicted, weights = (
+            x.reshape(m, p, *x.shape[1:]).mean(axis=0)
+            for x in (spread.tau2, spread.i2, found.prediction_variance, found.weights)
+        )
+        predicted += rules.total - rules.within
+    else:
+        found = fit_meta(estimates.T, variances.T, pooling.method, pooling.interval)
+        coef, variance, df, weights = found.estimate, found.variance, found.df, found.weights
+        tau2, i2 = found.heterogeneity.tau2, found.heterogeneity.i2
+        predicted = found.prediction_variance
+        if order:
+            between = np.nansum(weights.T**2 * each.between, axis=0)
+            fmi = (1 + 1 / source.m) * between / variance
+            mc_error = np.sqrt(between / source.m)
+    if pooling.interval == "hk" and pooling.method != "fixed":
+        # A study that stands alone keeps its own interval.
+        used = weights.T > 0
+        df = np.where(used.sum(axis=0) == 1, np.where(used, own_df, 0).max(axis=0), df)
+    by_study = ByStudy(studies.labels, fits.sizes, estimates, variances, weights.T, status)
+    about = _describe(source, study, fits, by_study, pooling, order, valid)
+    return TwoStage(
+        terms,
+        coef,
+        variance,
+        df,
+        fmi,
+        mc_error,
+        tau2,
+        i2,
+        predicted,
+        by_study,
+        order,
+        about,
+        source,
+        study,
+    )
+
+
+def _refuse_terms(source: Source, studies: Groups, absent: BoolArray, status: IntArray) -> NoReturn:
+    """A fault of the whole data is told as a one-stage fit tells it."""
+    design = source.model.design
+    sample = Sample.of(source.model, source.values(0), informative_rows(source, studies))
+    sample.require_estimable(relations_among(sample))
+    terms = np.flatnonzero(absent)
+    terms = terms[terms >= design.intercept] if len(terms) > 1 else terms
+    raise DataError(
+        f"No study can estimate {listing(design.names[k] for k in terms)}: "
+        f"{REASONS[status[:, terms[0]].max()]}. For small studies, or a term that describes whole "
+        "studies, use a mixed model or meta-regression; otherwise remove it."
+    )
+
+
+def _valid_order(source: Source, study: str) -> str | None:
+    if source.imputations is None:
+        return None
+    record = source.imputations.record
+    return "rubin-first" if (record.across, record.study) == ("within", study) else "meta-first"
+
+
+def _describe(
+    source: Source,
+    study: str,
+    fits: StudyFits,
+    own: ByStudy,
+    pooling: Pooling,
+    order: str | None,
+    valid: str | None,
+) -> Summary:
+    about = source.describe(source.model.describe(int(fits.sizes.sum()), fits.events, None))
+    used = int((own.weights > 0).any(axis=1).sum())
+    methods = [
+        f"Fitted in each of {counted(used, 'study')}. "
+        + describe_method(pooling.method, pooling.interval)
+    ]
+    notes = []
+    if order:
+        first = "Rubin's rules in each study, then meta-analysis"
+        last = "Meta-analysis of each imputation, then Rubin's rules"
+        methods.append(f"{first if order == 'rubin-first' else last} ({order}).")
+    if order != valid:
+        notes.append(f"order={order!r} was asked for; these imputations call for {valid!r}.")
+    if used == 1:
+        notes.append("With one study, heterogeneity is not estimable.")
+    lacking = unmeasured_by_study(source.model, source.model.table.groups(study))
+    for name in source.changing:
+        where = [x for k, x in enumerate(own.labels) if name in lacking[k] and own.weights[k].any()]
+        if where:
+            notes.append(f"Estimates for {name!r} in {listing(where, 12)} rest on imputed values.")
+    terms = np.array(source.model.design.names)
+    nested = [b.columns for b in source.model.design.blocks if b.term[0].calls("within")]
+    status = own.status.copy()
+    for columns in nested:  # a study is not expected to estimate another's centres
+        status[:, columns] = 0
+    grouped: dict[str, list[str]] = {}
+    for label, statuses in zip(own.labels, status, strict=True):
+        for code in np.unique(statuses[statuses > 0]) if statuses.any() else ():
+            which = "any term" if (statuses == code).all() else listing(terms[statuses == code])
+            verdict = f"For {which}" if code == FIRTH else f"No weight for {which}"
+            grouped.setdefault(f"{verdict} in {{}}: {REASONS[code]}.", []).append(label)
+    for text, labels in grouped.items():
+        before, _, after = text.rpartition("{}")
+        notes.append(
+            f"{before}{'study' if len(labels) == 1 else 'studies'} {listing(labels, 12)}{after}"
+        )
+    return replace(about, title=f"Two-stage meta-analysis: {about.title}").adding(methods, notes)

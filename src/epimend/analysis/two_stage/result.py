@@ -1,0 +1,95 @@
+"""The result of ``two_stage``."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from epimend.analysis.source import Source
+from epimend.analysis.study_fits import FIRTH, REASONS
+from epimend.core.arrays import FloatArray, IntArray
+from epimend.core.errors import (
+    OptionError,
+    suggestion,
+)
+from epimend.core.files import PathLike
+from epimend.models.result import Result, Summary, wald_table, with_prediction
+from epimend.stats.meta import prediction_limits
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True)
+class ByStudy:
+    """Each is (studies, terms); estimates are pooled over any imputations."""
+
+    labels: tuple[str, ...]
+    sizes: IntArray  # (studies,)
+    estimates: FloatArray
+    variances: FloatArray
+    weights: FloatArray
+    status: IntArray
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class TwoStage(Result):
+    terms: tuple[str, ...]
+    coef: FloatArray
+    variance: FloatArray
+    df: FloatArray
+    fmi: FloatArray | None
+    mc_error: FloatArray | None
+    tau2: FloatArray
+    i2: FloatArray
+    prediction_variance: FloatArray
+    by_study: ByStudy
+    order: str | None
+    about: Summary
+    source: Source
+    study: str
+
+    def _table(self, level: float) -> pd.DataFrame:
+        counts = (self.by_study.weights > 0).sum(axis=0)
+        low, high = prediction_limits(self.coef, self.prediction_variance, counts, level)
+        extra = {
+            "df": self.df,
+            "fmi": self.fmi,
+            "mc_error": self.mc_error,
+            "tau2": self.tau2,
+            "i2": self.i2,
+        }
+        shown = {name: values for name, values in extra.items() if values is not None}
+        table = wald_table(self.terms, self.coef, np.sqrt(self.variance), self.df, level, shown)
+        return with_prediction(table, low, high).assign(studies=counts)
+
+    def summary(self) -> Summary:
+        return self.about
+
+    def studies(self, term: str | None = None, level: float = 0.95) -> pd.DataFrame:
+        """Each study's estimate and weight, for one term or for all, and why any has none."""
+        if term is None:
+            return pd.concat(
+                {each: self.studies(each, level) for each in self.terms}, names=["term"]
+            )
+        if term not in self.terms:
+            raise OptionError(f"There is no term {term!r}. {suggestion(term, self.terms)}")
+        own, k = self.by_study, self.terms.index(term)
+        se = np.where(np.isnan(own.estimates[:, k]), np.nan, np.sqrt(own.variances[:, k]))
+        table = wald_table(own.labels, own.estimates[:, k], se, np.inf, level)
+        notes = [REASONS[status] for status in own.status[:, k]]
+        return table.assign(weight=own.weights[:, k], n=own.sizes, note=notes).rename_axis("study")
+
+    def forest(self, term: str, path: PathLike | None = None, title: str | None = None) -> "Figure":
+        """One term's forest plot, also saved if ``path`` names an SVG, PNG or PDF file."""
+        from epimend.report.forest import forest_plot
+
+        studies, pooled = self.studies(term), self.table().loc[term].rename("Overall")
+        marked = studies["note"] == REASONS[FIRTH]
+        studies.index = studies.index + np.where(marked, " *", "")
+        footnotes = [line for line in self.about.methods if line.startswith("Fitted in")]
+        if np.isfinite(pooled["tau2"]):
+            footnotes.append(f"Heterogeneity: τ² = {pooled['tau2']:.3g}, I² = {pooled['i2']:.0%}.")
+        footnotes += [f"* {REASONS[FIRTH]}."] * bool(marked.any())
+        return forest_plot(studies, pooled, self.about.ratio, footnotes, title or term, path)
