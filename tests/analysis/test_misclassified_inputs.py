@@ -72,6 +72,10 @@ REFUSED = {
         {"validation": CHECKED[CHECKED.site != "east"], "formula": "s ~ site"},
         "'site' was never validated at 'east'.*Merge",
     ),
+    "code never validated": (
+        {"main": MAIN.assign(x=MAIN.g % 2), "validation": CHECKED.assign(x=CHECKED.g % 2 + 1)},
+        "'x' was never validated at '0'.*code it alike",
+    ),
     "number never varied": ({"validation": CHECKED.assign(x=0.5)}, "'x' is constant.*Merge"),
     "covariate absent": ({"sensitivity": "~ z"}, "no column 'z'"),
     "reading absent": ({"validation": CHECKED.drop(columns="s")}, "no column 's'"),

@@ -11,13 +11,16 @@ from epimend.analysis.source import Source, recorded_study
 from epimend.core.arrays import FloatArray, IntArray
 from epimend.core.errors import DataError, FormulaError, listing
 from epimend.core.files import PathLike
+from epimend.data.encoding import encode
+from epimend.data.expression import Name
 from epimend.data.formula import Formula, parse_formula
+from epimend.data.table import Table
 from epimend.data.weights import Weights
 from epimend.models.model import Specification
 from epimend.models.pointwise import NotRatios, Pointwise, finite_numbers
 from epimend.models.result import Summary
 from epimend.stats.kaplan_meier import ProductLimit, product_limit
-from epimend.stats.risk_sets import SAME_TIME, risk_sets
+from epimend.stats.risk_sets import SAME_TIME, risk_sets, time_ranks
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -53,6 +56,7 @@ class KaplanMeier(NotRatios):
     origin: float
     time_name: str
     about: Summary
+    dated: bool = False  # ``times`` are then days since 1970, and tables show them as dates
     quantity = "Survival"
 
     def summary(self) -> Summary:
@@ -70,7 +74,9 @@ class KaplanMeier(NotRatios):
         grids = {}
         for group, each in self.curves.items():
             times = np.concatenate([[self.origin], *(curve.steps.times for curve in each)])
-            grids[group] = np.union1d(times, max(self.origin, min(curve.end for curve in each)))
+            times = np.union1d(times, max(self.origin, min(curve.end for curve in each)))
+            # The latest stands for times that differ only by rounding.
+            grids[group] = times[np.diff(time_ranks(times), append=len(times)) > 0]
         return self._pooled(grids, level).dropna(subset="estimate")
 
     def plot(self, path: PathLike | None = None) -> "Figure":
@@ -85,7 +91,8 @@ class KaplanMeier(NotRatios):
         survival, variance = np.concatenate(each, axis=2).swapaxes(0, 1)
         groups = np.repeat(list(grids), [len(times) for times in grids.values()])
         times = np.concatenate(list(grids.values()))
-        index = pd.MultiIndex.from_arrays([groups, times], names=["group", "time"])
+        shown = pd.to_datetime(times, unit="D").round("s") if self.dated else times
+        index = pd.MultiIndex.from_arrays([groups, shown], names=["group", "time"])
         table = Pointwise.of(survival, variance).table(index, level).drop(columns="p_value")
         estimate = table["estimate"].to_numpy()
         with np.errstate(all="ignore"):
@@ -117,10 +124,13 @@ def kaplan_meier(
     ``~ cut(cd4, [50, 200])``. Groups are formed anew in each imputation. ``times`` are those of
     the table, by default a few round ones. The other options are those of :func:`epimend.fit`.
     """
-    specification = Specification(
-        _as_strata(parse_formula(formula)), None, weights, cluster, needs_terms=False
-    )
+    parsed = parse_formula(formula)
+    specification = Specification(_as_strata(parsed), None, weights, cluster, needs_terms=False)
     source = Source.of(data, specification, kinds, recorded_study(data), complete_cases)
+    if source.imputations is None:
+        # Strata may hold any value, but a code such as -99 is no group.
+        bare = [factor.name for factor in parsed.factors if isinstance(factor, Name)]
+        Table(data, kinds).values(bare)
     model, response = source.model, source.model.response
     labels = _labels(source)
     rows = source.rows[model.counted_rows()[source.rows]]
@@ -131,7 +141,7 @@ def kaplan_meier(
         if not k:
             origin, events = 0.0 if start is None else float(start.min()), event.sum()
             times = round_times(origin, stop.max()) if times is None else times
-            times = np.unique(finite_numbers("times=", times))
+            times = np.unique(finite_numbers("times=", _in_days(times)))
         groups = np.zeros(len(rows), dtype=np.intp)
         for factor in response.strata:
             groups = groups * len(factor.levels) + factor.codes(values)
@@ -157,6 +167,12 @@ def round_times(first: float, last: float, most: int = 7) -> FloatArray:
     return np.array([float(f"{k * step:.12g}") for k in multiples])
 
 
+def _in_days(times: Any) -> Any:
+    """Dates and durations, as the data's own are read."""
+    series = pd.Series(times if pd.api.types.is_list_like(times) else [times])
+    return encode("times=", series, "continuous").values
+
+
 def _as_strata(formula: Formula) -> Formula:
     if formula.survival is None or formula.offsets or formula.bars:
         raise FormulaError(
@@ -173,6 +189,12 @@ def _labels(source: Source) -> list[str]:
             raise DataError(
                 f"{factor.name} makes more than {MOST_GROUPS} curves. Group its values, as in "
                 f"cut({factor.argument}, [50, 200])."
+            )
+        if len(factor.levels) > max(10, len(source.rows) / 2):
+            raise DataError(
+                f"{factor.name!r} has {len(factor.levels):,} different values, so it looks like an "
+                f"ID or free text. Remove it, or group its values, as in cut({factor.argument}, "
+                "[50, 200])."
             )
         if any(factor.unseen(source.values(k))[source.rows].any() for k in range(source.m)):
             raise DataError(
@@ -201,9 +223,9 @@ def _curve(
     sets = risk_sets(stop, event, start, None, weights)
     entered: Any = len(rows)
     if start is not None:  # at the origin itself, count those about to be followed
-        entered = np.searchsorted(
-            np.sort(start), np.where(times == origin, np.nextafter(times, np.inf), times - slack)
-        )
+        first = np.abs(times - origin) <= slack
+        before = np.where(first, np.nextafter(times + slack, np.inf), times - slack)
+        entered = np.searchsorted(np.sort(start), before)
     at_risk = entered - np.searchsorted(np.sort(stop), times - slack)
     events = np.searchsorted(sets.times, times + slack, side="right")
     return GroupCurve(product_limit(sets, weights, clusters), stop.max(), at_risk, events)

@@ -1,11 +1,13 @@
 """Weights that let the traced stand in for everyone lost to follow-up."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
+from epimend.core.arrays import FloatArray
 from epimend.core.errors import DataError, FormulaError
 from epimend.data.formula import parse_formula
 from epimend.data.table import Table
@@ -17,7 +19,9 @@ from epimend.stats.regression import regress
 NO_CHANCE = 1e-6
 
 
-def linkage_weights(data: Any, formula: str, *, lost: str) -> pd.Series:
+def linkage_weights(
+    data: Any, formula: str, *, lost: str, kinds: Mapping[str, str] | None = None
+) -> pd.Series:
     """A weight for each person, for ``weights=`` (Schomaker and others 2015).
 
     It is 1 for those not lost, 0 for those lost and not traced, and for the traced the inverse of
@@ -31,9 +35,11 @@ def linkage_weights(data: Any, formula: str, *, lost: str) -> pd.Series:
         Such as ``"traced ~ age + sex + cohort"``. Only the lost need values for it.
     lost
         A yes-or-no column, or a condition such as ``'status == "lost"'``.
+    kinds
+        As in :func:`epimend.fit`.
     """
     specification = Specification(parse_formula(formula), "binomial")
-    response, everyone = specification.formula.response, Table(data)
+    response, everyone = specification.formula.response, Table(data, kinds)
     if response is None or specification.formula.bars:
         raise FormulaError("Write the model of being traced as in 'traced ~ age + sex'.")
     is_lost = yes_or_no(everyone, lost)
@@ -41,7 +47,7 @@ def linkage_weights(data: Any, formula: str, *, lost: str) -> pd.Series:
         raise DataError(f"{lost} is missing in {everyone.name_rows(unknown)}. Say who was lost.")
     weights, rows = np.ones(len(everyone)), np.flatnonzero(is_lost)
     if len(rows):
-        table = specification.table(everyone.frame.iloc[rows])
+        table = specification.table(everyone.frame.iloc[rows], kinds)
         for name in specification.formula.measured:
             table.require_complete(table[name], "the chance of being traced needs it for the lost")
         traced = yes_or_no(table, response)
@@ -51,7 +57,7 @@ def linkage_weights(data: Any, formula: str, *, lost: str) -> pd.Series:
     return pd.Series(weights, everyone.frame.index, name="linkage_weight")
 
 
-def _chances(model: Model) -> np.ndarray:
+def _chances(model: Model) -> FloatArray:
     """Only fitted values are needed, so a group in which all were traced is no obstacle."""
     sample = Sample.of(model, model.values(), np.arange(len(model.table)))
     eta = sample.matrix.X @ regress(sample.likelihood, sample.matrix.X).coef

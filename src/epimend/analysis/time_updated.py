@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from epimend.core.arrays import FloatArray, IntArray
+from epimend.core.arrays import BoolArray, FloatArray, IntArray
 from epimend.core.errors import DataError, OptionError, listing
 from epimend.data.column import MISSING_WORDS, Column
 from epimend.data.table import Table
@@ -53,6 +53,7 @@ def time_updated(
     start: str | None = None,
     markers: str | Sequence[str] | None = None,
     gap: float | Mapping[str, float] | None = None,
+    kinds: Mapping[str, str] | None = None,
 ) -> pd.DataFrame:
     """Split each person's follow-up wherever a marker is measured or lapses.
 
@@ -74,8 +75,10 @@ def time_updated(
     gap
         How long a measurement lasts before the marker counts as missing: one length, or a dict
         by marker. By default it lasts until the next.
+    kinds
+        By column: "continuous" keeps values such as -99 that look like codes for missing.
     """
-    people, visits = Table(people), Table(visits)
+    people, visits = (_table(data, kinds or {}) for data in (people, visits))
     who = _owners(people, visits, id)
     entry, exit_, when = _times(people, visits, who, start, stop, time)
     names = _markers(people, visits, who, markers, {id, time})
@@ -119,9 +122,21 @@ def time_updated(
     return pd.DataFrame(result)
 
 
+def _table(data: Any, kinds: Mapping[str, str]) -> Table:
+    whole = Table(data)
+    return Table(whole.frame, {name: kind for name, kind in kinds.items() if name in whole})
+
+
+def _absent(series: pd.Series) -> BoolArray:
+    absent = series.isna().to_numpy()
+    if pd.api.types.is_numeric_dtype(series):
+        return absent
+    return absent | series.astype(str).str.strip().isin(MISSING_WORDS).to_numpy()
+
+
 def _owners(people: Table, visits: Table, name: str) -> IntArray:
     ids = people.series(name)
-    if (wrong := (ids.duplicated(keep=False) | ids.isna()).to_numpy()).any():
+    if (wrong := ids.duplicated(keep=False).to_numpy() | _absent(ids)).any():
         raise DataError(
             f"{name!r} is repeated or missing in {people.name_rows(wrong)} of the people. That "
             "table needs exactly one row for each person."
@@ -186,9 +201,8 @@ def _gaps(gap: Any, names: list[str]) -> dict[str, float]:
 def _measured(visits: Table, name: str, order: IntArray, keys: IntArray) -> IntArray:
     """The visits that have a value of the marker, by person and time."""
     series = visits.series(name)
-    absent = series.isna().to_numpy()
-    if not pd.api.types.is_numeric_dtype(series):
-        absent = absent | series.isin(MISSING_WORDS).to_numpy()
+    # A code such as -99 would displace the last true value, so it is refused here.
+    absent = visits[name].missing if pd.api.types.is_numeric_dtype(series) else _absent(series)
     rows = order[~absent[order]]
     again = np.flatnonzero(np.diff(keys[rows]) == 0)
     clash = again[series.iloc[rows[again]].to_numpy() != series.iloc[rows[again + 1]].to_numpy()]

@@ -171,7 +171,7 @@ def _highest(model: NormalModel, blocks: Blocks, starts: list[FloatArray]) -> Ma
     if not maxima:
         raise ConvergenceError(
             "The between-study covariance did not settle from any start. Use a diagonal "
-            "covariance, fewer outcomes, or method='moments', which does not iterate."
+            "covariance, fewer outcomes, or method='dl', which does not iterate."
         )
     return max(maxima, key=lambda maximum: maximum.point.loglik)
 

@@ -1,10 +1,12 @@
 """The public ``meta``."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from epimend.analysis.meta.estimates import Estimates, moderator_matrix, read_estimates
+from epimend.analysis.meta.estimates import Estimates, read_estimates
+from epimend.analysis.meta.moderators import moderator_matrix
 from epimend.analysis.meta.results import MetaAnalysis, MetaRegression, MultivariateMetaAnalysis
 from epimend.core.errors import DataError, OptionError, counted, require_choice
 from epimend.stats.meta import INTERVALS, METHODS, fit_meta, fit_meta_regression
@@ -27,6 +29,7 @@ def meta(
     correlation: float | None = None,
     between: str = "unstructured",
     ratio: str | None = None,
+    kinds: Mapping[str, str] | None = None,
 ) -> MetaAnalysis | MetaRegression | MultivariateMetaAnalysis:
     """Pool the estimates of K studies.
 
@@ -57,13 +60,15 @@ def meta(
         ``"diagonal"`` fixes the outcomes' between-study correlations at zero.
     ratio
         What the estimates are the logarithm of, such as ``"Risk ratio"``, for printing and plots.
+    kinds
+        By column: "continuous" keeps values such as -99 that look like codes for missing.
     """
     require_choice("method", method, METHODS)
     require_choice("interval", interval, INTERVALS)
     require_choice("between", between, STRUCTURES)
     if ratio is not None and not isinstance(ratio, str):
         raise OptionError(f"ratio={ratio!r} must be a name, such as 'Odds ratio'.")
-    given = read_estimates(estimates, variances, se, correlation, studies, data)
+    given = read_estimates(estimates, variances, se, correlation, studies, data, kinds or {})
     if len(given.outcomes) > 1:
         if moderators is not None:
             raise OptionError("Moderators need a single outcome. Regress one outcome at a time.")
@@ -79,7 +84,7 @@ def meta(
     y, v = given.values.T, given.variances.T
     if moderators is None:
         return MetaAnalysis(given, method, interval, ratio, fit_meta(y, v, method, interval))
-    matrix = moderator_matrix(moderators, data, given)
+    matrix = moderator_matrix(moderators, data, given, kinds or {})
     regression = fit_meta_regression(y, v, matrix.X, method, interval)
     return MetaRegression(given, method, interval, ratio, regression, matrix)
 

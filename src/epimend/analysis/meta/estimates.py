@@ -1,5 +1,6 @@
 """Study estimates as users hand them over, checked and turned into arrays."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,14 +8,10 @@ import numpy as np
 import pandas as pd
 
 from epimend.core.arrays import BoolArray, FloatArray
-from epimend.core.errors import DataError, FormulaError, OptionError, counted, listing
-from epimend.data.design import Design
-from epimend.data.design_matrix import DesignMatrix
-from epimend.data.expression import Name
-from epimend.data.factors import declared_categorical
-from epimend.data.formula import parse_formula
+from epimend.core.errors import DataError, OptionError, counted, listing
+from epimend.data.column import MISSING_WORDS
+from epimend.data.encoding import encode
 from epimend.data.table import Table, as_frame
-from epimend.stats.linalg import dependence
 
 # A correlation matrix with an eigenvalue below this is singular to working precision.
 SMALLEST_EIGENVALUE = 1e-12
@@ -28,6 +25,7 @@ class Estimates:
     outcomes: tuple[str, ...]
     values: FloatArray  # (K, p) NaN where not reported
     covariances: FloatArray  # (K, p, p)
+    columns: tuple[str, ...]  # the names under which the estimates and their spread were read
 
     @property
     def variances(self) -> FloatArray:
@@ -35,22 +33,28 @@ class Estimates:
 
 
 def read_estimates(
-    estimates: Any, variances: Any, se: Any, correlation: float | None, studies: Any, data: Any
+    estimates: Any,
+    variances: Any,
+    se: Any,
+    correlation: float | None,
+    studies: Any,
+    data: Any,
+    kinds: Mapping[str, str],
 ) -> Estimates:
     if (variances is None) == (se is None):
         raise OptionError("Give either the estimates' variances or their standard errors (se=).")
     kind, spread = ("variance", variances) if se is None else ("standard error", se)
     if data is not None:
         table = Table(data)
-        estimates, spread, studies = (_columns(table, x) for x in (estimates, spread, studies))
-    estimates, spread = _as_pandas(estimates), _as_pandas(spread)
+        estimates, spread, studies = (columns_of(table, x) for x in (estimates, spread, studies))
+    estimates, spread = as_pandas(estimates), as_pandas(spread)
     index = estimates.index if isinstance(estimates, pd.Series | pd.DataFrame) else None
-    values = _numbers(estimates, "estimate")
-    if values.ndim > 2 or values.size == 0:
+    cells = _cells(estimates, "estimate")
+    if cells.ndim > 2 or cells.size == 0:
         raise DataError("Give one estimate for each study, or one row of estimates for each.")
-    values = values.reshape(len(values), -1)
+    labels = _labels(matched(studies, index, "labels"), index, len(cells))
+    values = _numbers(cells, "estimate", labels).reshape(len(cells), -1)
     k, p = values.shape
-    labels = _labels(matched(studies, index, "labels"), index, k)
     outcomes = tuple(f"y{j + 1}" for j in range(p))
     if isinstance(estimates, pd.DataFrame):
         outcomes = tuple(map(str, estimates.columns))
@@ -59,7 +63,7 @@ def read_estimates(
         if isinstance(spread, pd.DataFrame) and set(spread.columns) == set(estimates.columns):
             spread = spread[estimates.columns]
 
-    sizes = _numbers(matched(spread, index, f"{kind}s"), kind)
+    sizes = _numbers(_cells(matched(spread, index, f"{kind}s"), kind), kind, labels)
     if p > 1 and se is None and sizes.shape == (k, p * (p + 1) // 2):
         sizes = _from_upper_triangles(sizes, p)
     is_matrix = sizes.ndim == 3 and se is None
@@ -73,21 +77,26 @@ def read_estimates(
         raise OptionError("correlation= is for several outcomes whose covariances are not given.")
     reported = ~np.isnan(values)
     own = sizes.diagonal(axis1=1, axis2=2) if is_matrix else sizes.reshape(k, p)
-    _refuse(labels, ~reported.any(axis=1) | np.isinf(values).any(axis=1), "no finite estimate")
+    refuse(labels, ~reported.any(axis=1) | np.isinf(values).any(axis=1), "no finite estimate")
     invalid = reported & ~(np.isfinite(own) & (own > 0))
-    _refuse(labels, invalid.any(axis=1), f"a {kind} that is missing, infinite, zero or negative")
+    refuse(labels, invalid.any(axis=1), f"a {kind} that is missing, infinite, zero or negative")
     if not reported.any(axis=0).all():
         unreported = np.array(outcomes)[~reported.any(axis=0)]
         raise DataError(f"No study reports {listing(unreported)}. Leave that outcome out.")
+    names = [*_names(estimates, "estimate", p), *_names(spread, kind, p)]
+    for name, column in zip(
+        names, np.hstack([values, np.where(reported, own, np.nan)]).T, strict=True
+    ):
+        encode(name, pd.Series(column), kinds.get(name))  # refuses codes such as -99
 
     sd = np.where(reported, own, np.nan) ** (0.5 if se is None else 1)
     products = sd[:, :, None] * sd[:, None, :]
     correlations = sizes / products if is_matrix else _equal_correlations(correlation, p)
     correlations = np.where(np.isnan(products), np.eye(p), correlations)
     fault = "a covariance matrix that is incomplete, asymmetric or not positive definite"
-    _refuse(labels, ~_valid(correlations), fault)
+    refuse(labels, ~_valid(correlations), fault)
     covariances = products * (correlations + correlations.mT) / 2
-    return Estimates(index, labels, outcomes, values, covariances)
+    return Estimates(index, labels, outcomes, values, covariances, tuple(names))
 
 
 def matched(values: Any, index: pd.Index | None, what: str) -> Any:
@@ -106,64 +115,7 @@ def matched(values: Any, index: pd.Index | None, what: str) -> Any:
     )
 
 
-def moderator_matrix(moderators: Any, data: Any, given: Estimates) -> DesignMatrix:
-    """From a formula's right-hand side or names of columns in ``data``, or from the values."""
-    formula = None
-    if isinstance(moderators, str):
-        if data is None:
-            raise OptionError(f"moderators={moderators!r} names columns, so data= is needed too.")
-        text = moderators if "~" in moderators else f"~ {moderators}"
-        is_column = moderators in as_frame(data).columns
-        formula = parse_formula(f"~ {Name(moderators)}" if is_column else text, one_sided=True)
-        if formula.bars or formula.offsets:
-            raise FormulaError("Moderators take no random effects or offsets. Remove them.")
-        frame = as_frame(data)
-    else:
-        frame = _frame_of(moderators if data is None else _columns(Table(data), moderators))
-    frame, k = matched(frame, given.index, "moderators"), len(given.studies)
-    if len(frame) != k:
-        raise DataError(f"There are {k} estimates but moderators for {len(frame)} studies.")
-    categorical = declared_categorical(formula.factors) if formula else ()
-    table = Table(frame.set_axis(list(given.studies)), categorical=categorical)
-    if formula:
-        design = Design(formula.terms, table, formula.intercept)
-    else:
-        design = Design([(Name(name),) for name in table.names], table)
-    if not design.blocks:
-        raise FormulaError("The moderators name no variable. Add one, or leave them out.")
-    for name in design.variables:
-        _refuse(given.studies, table[name].missing, f"no value for the moderator {name!r}")
-        if table[name].kind == "constant":
-            raise DataError(f"The moderator {name!r} is the same in every study. Remove it.")
-    matrix = DesignMatrix(design, table.values(design.variables), k)
-    _require_estimable(matrix)
-    return matrix
-
-
-def _require_estimable(matrix: DesignMatrix) -> None:
-    (k, p), names = matrix.X.shape, np.array(matrix.design.names)
-    if k <= p:
-        raise DataError(
-            f"The meta-regression has {counted(p, 'coefficient')} but only {counted(k, 'study')}. "
-            "Use fewer moderators."
-        )
-    relations = dependence(matrix.X.T @ matrix.X).relations
-    if relations.size:
-        involved = names[(np.abs(relations) > 1e-6).any(axis=1)]
-        raise DataError(f"The moderators {listing(involved)} are collinear. Remove one.")
-
-
-def _frame_of(moderators: Any) -> pd.DataFrame:
-    moderators = _as_pandas(moderators)
-    if isinstance(moderators, pd.Series):
-        return moderators.to_frame(moderators.name or "x1")
-    if isinstance(moderators, pd.DataFrame | dict):
-        return pd.DataFrame(moderators)
-    frame = pd.DataFrame(moderators)
-    return frame.set_axis([f"x{j + 1}" for j in range(frame.shape[1])], axis=1)
-
-
-def _columns(table: Table, names: Any) -> Any:
+def columns_of(table: Table, names: Any) -> Any:
     """Look up a name or a list of names; anything else is the values themselves."""
     if isinstance(names, str):
         return table.series(names)
@@ -173,21 +125,44 @@ def _columns(table: Table, names: Any) -> Any:
     return names
 
 
-def _as_pandas(values: Any) -> Any:
+def as_pandas(values: Any) -> Any:
     is_frame = hasattr(values, "columns") and not isinstance(values, pd.DataFrame)
     return as_frame(values) if is_frame else values
 
 
-def _numbers(values: Any, kind: str) -> FloatArray:
-    try:
-        if isinstance(values, pd.Series | pd.DataFrame):
-            values = values.astype(object).where(values.notna(), np.nan)
-        return np.atleast_1d(np.asarray(values, dtype=float))
-    except (TypeError, ValueError) as error:
-        hint = " To name a column, pass data= too." if isinstance(values, str) else ""
-        raise DataError(
-            f"Every {kind} must be a number, with as many for each study ({error}).{hint}"
-        ) from None
+def _cells(values: Any, kind: str) -> np.ndarray:
+    if isinstance(values, str):
+        raise DataError(f"Every {kind} must be a number. To name a column, pass data= too.")
+    is_array = isinstance(values, pd.Series | pd.DataFrame | np.ndarray)
+    return np.atleast_1d(np.asarray(values, dtype=None if is_array else object))
+
+
+def _numbers(cells: np.ndarray, kind: str, labels: tuple[str, ...]) -> FloatArray:
+    if cells.dtype.kind in "fiu":
+        return cells.astype(float)
+    numbers = np.full(cells.shape, np.nan)
+    for place, cell in np.ndenumerate(cells.astype(object)):
+        if pd.isna(cell) is True or str(cell).strip() in MISSING_WORDS:
+            continue
+        try:
+            numbers[place] = float(cell)
+        except (TypeError, ValueError):
+            whose = f"{labels[place[0]]!r} has" if len(cells) == len(labels) else "one is"
+            raise DataError(
+                f"Every {kind} must be a number, with as many for each study, but {whose} "
+                f"{cell!r}. Correct or exclude that study; leave an unreported outcome empty."
+            ) from None
+    return numbers
+
+
+def _names(given: Any, kind: str, p: int) -> list[str]:
+    """What to call each outcome's column of estimates, or of their spread."""
+    if isinstance(given, pd.Series) and given.name is not None:
+        return [str(given.name)]
+    if not isinstance(given, pd.DataFrame):
+        return [kind] * p
+    i, j = np.triu_indices(p)
+    return list(map(str, given.columns if given.shape[1] == p else given.columns[i == j]))
 
 
 def _labels(studies: Any, index: pd.Index | None, k: int) -> tuple[str, ...]:
@@ -196,10 +171,10 @@ def _labels(studies: Any, index: pd.Index | None, k: int) -> tuple[str, ...]:
     if isinstance(studies, pd.DataFrame):
         studies = studies.itertuples(index=False, name=None)
     if studies is None:
-        studies = [f"Study {s + 1}" for s in range(k)]
-        if index is not None and not index.equals(pd.RangeIndex(k)):
-            studies = index
-    labels = tuple(" ".join(map(str, s)) if isinstance(s, tuple) else str(s) for s in studies)
+        studies = [""] * k if index is None or index.equals(pd.RangeIndex(k)) else index
+    parts = [s if isinstance(s, tuple) else (s,) for s in studies]
+    words = [" ".join(str(x) for x in each if pd.isna(x) is not True) for each in parts]
+    labels = tuple(word or f"Study {s + 1}" for s, word in enumerate(words))
     if len(labels) != k:
         raise DataError(f"There are {k} estimates but {counted(len(labels), 'study label')}.")
     return labels
@@ -229,7 +204,7 @@ def _valid(correlations: FloatArray) -> BoolArray:
     return symmetric & (np.linalg.eigvalsh(matrices + matrices.mT)[:, 0] > 2 * SMALLEST_EIGENVALUE)
 
 
-def _refuse(labels: tuple[str, ...], faulty: BoolArray | np.bool_, fault: str) -> None:
+def refuse(labels: tuple[str, ...], faulty: BoolArray | np.bool_, fault: str) -> None:
     if faulty.any():
         names = listing(labels[s] for s in np.flatnonzero(faulty))
         verb, them = ("has", "that study") if faulty.sum() == 1 else ("have", "those studies")

@@ -216,14 +216,17 @@ def _require_levels_validated(
     measure: Measure, design: Design, main: Values, validated: Values
 ) -> None:
     for factor in (factor for block in design.blocks for factor in block.factors):
-        if not isinstance(factor, Categorical):
-            continue
-        unseen = np.setdiff1d(factor.codes(main), factor.codes(validated))
-        if levels := listing(factor.levels[k] for k in unseen):
+        unseen: list[Any] = []
+        if isinstance(factor, Categorical):
+            codes = np.setdiff1d(factor.codes(main), factor.codes(validated))
+            unseen = [factor.levels[k] for k in codes]
+        elif len(own := np.unique(factor.argument.evaluate(main))) == 2:
+            unseen = [f"{x:g}" for x in np.setdiff1d(own, factor.argument.evaluate(validated))]
+        if levels := listing(unseen):
             raise DataError(
                 f"{factor.name!r} was never validated at {levels}, so the {measure.name} there is "
-                f"unknown. Merge that with another level, or give {measure.name}= a "
-                "formula without it."
+                f"unknown. Merge that with another level, code it alike in both data sets, or give "
+                f"{measure.name}= a formula without it."
             )
 
 
