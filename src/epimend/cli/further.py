@@ -121,10 +121,7 @@ class Further:
             title = None if groups.strip() == "1" else f"Kaplan-Meier survival by {groups}"
             yield "kaplan-meier", title, partial(_survival, groups=groups, times=times)
         if self.predict is not None:
-            alike = Reading(
-                decimal=reading.decimal, dayfirst=reading.dayfirst, encoding=reading.encoding
-            )
-            new = alike.read(self.predict).rename(index=lambda row: row + 1)
+            new = reading.read_alike(self.predict)
             yield "predict", "Predictions", lambda analysis: analysis.predict(new, times)
         if self.proportional_hazards:
             scale = self.time_scale or "km"

@@ -71,7 +71,7 @@ def interval(text: str) -> tuple[float | None, float | None]:
 
 def cell_prior(text: str) -> tuple[int, tuple[float, float]]:
     row, mean, sd = text.split(":")
-    return int(row) - 1, (float(mean), float(sd))
+    return int(row), (float(mean), float(sd))
 
 
 def error_model(text: str) -> Any:

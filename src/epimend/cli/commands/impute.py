@@ -36,7 +36,7 @@ def command(
     findings = Findings(
         [Part("models", "", lambda *_: imputations.models())],
         subject=imputations,
-        data=imputations,
+        data=o.renumbered(imputations, first=0),
         remark=paragraphs(repr(imputations).splitlines()),
         seed=imputations.seed,
     )

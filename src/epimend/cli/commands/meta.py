@@ -3,6 +3,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from epimend.cli import options as o
 from epimend.cli.findings import Findings, Offers, Part
+from epimend.cli.values import by_name
 from epimend.core.errors import OptionError, listing
 
 if TYPE_CHECKING:
@@ -47,6 +48,7 @@ def command(
         str, o.option("unstructured, or diagonal for uncorrelated outcomes.")
     ] = "unstructured",
     ratio: o.Ratio = None,
+    kind: o.Kind = None,
     per_study: o.PerStudy = False,
     leave_one_out: Annotated[
         bool, o.flag("--leave-one-out", "Print the result without each study in turn.")
@@ -57,7 +59,7 @@ def command(
     from epimend.analysis.meta.api import meta
     from epimend.report import cells
 
-    data = reading.read(file)
+    data = reading.read(file).reset_index(drop=True)  # or the row numbers would be its labels
     estimates = _named(estimate, data) or _usual("estimate", data)
     variances, errors = _named(variance, data), _named(se, data)
     if not (variances or errors):
@@ -80,6 +82,7 @@ def command(
         correlation=correlation,
         between=between,
         ratio=ratio,
+        kinds=by_name("--kind", kind),
     )
     findings = Findings.of(result)
     findings.plots["forest"] = lambda: _forests(result)

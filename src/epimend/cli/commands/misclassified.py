@@ -59,14 +59,13 @@ def command(
 ) -> Findings:
     """Correct a misread binary outcome."""
     from epimend.analysis.misclassification.api import misclassified
-    from epimend.imputation.imputations import Imputations
     from epimend.models.result import Summary, Tabulated
     from epimend.report import cells
 
     saved = imputations or o.holds_imputations(file)
     sources = [(file, reading.sheet)] * (not saved)
     sources += [] if validation is None else [(validation, validation_sheet)]
-    tables = [*([Imputations.load(file)] if saved else []), *reading.read_all(*sources), None]
+    tables = [*([o.load_imputations(file)] if saved else []), *reading.read_all(*sources), None]
     result = misclassified(
         tables[0], formula, validation=tables[1], truth=truth,
         sensitivity=_measure("sensitivity", sensitivity),

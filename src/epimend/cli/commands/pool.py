@@ -1,9 +1,12 @@
 from dataclasses import replace
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from epimend.cli import options as o
 from epimend.cli.findings import Findings, Offers
-from epimend.core.errors import DataError
+from epimend.core.errors import DataError, OptionError, listing
+
+if TYPE_CHECKING:
+    from epimend.data.table import Table
 
 OFFERS = Offers(tables=("estimates",), plots=("coefficients",), report=True, estimates=True)
 
@@ -30,16 +33,35 @@ def command(
     from epimend.models.pooling import pool
 
     table = Table(reading.read(file))
-    if term is None and "term" in table:  # pooling different terms as one would go unnoticed
-        term = "term"
+    term = term or _term_column(table, {estimate, se})
     everything = Groups("", np.zeros(len(table), dtype=np.intp), ("estimate",))
     terms = everything if term is None else table.groups(term)
     rows = dict(sorted(zip(terms.labels, terms.rows(), strict=True), key=lambda pair: pair[1][0]))
     estimates, errors = (table.evaluate(Name(name)) for name in (estimate, se))
-    if len(set(map(len, rows.values()))) > 1 or (errors < 0).any():
-        raise DataError("Every term needs one row for each imputation, with a positive SE.")
+    if (errors < 0).any():
+        raise DataError(f"{se!r} is negative in {table.name_rows(errors < 0)}. Correct it.")
+    m = max(map(len, rows.values()))
+    if short := [name for name, own in rows.items() if len(own) < m]:
+        raise DataError(
+            f"{listing(short)} has fewer than the {m} rows of the other terms. Every term needs "
+            "one row for each imputation."
+        )
     by_term = ({x: own[each] for x, each in rows.items()} for own in (estimates, errors**2))
     result = pool(*map(pd.DataFrame, by_term), df=df)
     findings = Findings.of(replace(result, about=replace(result.about, ratio=ratio)))
     findings.plots["coefficients"] = lambda: [findings.subject.plot()]
     return findings
+
+
+def _term_column(table: "Table", numbers: set[str]) -> str | None:
+    """Pooling different terms as one would go unnoticed, so labels that recur need a word."""
+    for name in table.names:
+        if name.casefold() == "term":
+            return name
+    counts = {x: table.series(x).value_counts() for x in table.names if x not in numbers}
+    if recurring := [x for x, n in counts.items() if len(n) > 1 and n.min() == n.max() > 1]:
+        raise OptionError(
+            f"The values of {listing(recurring)} recur, so the file seems to hold several terms. "
+            "Name the column of terms with --term or, if there is one term, remove such columns."
+        )
+    return None

@@ -24,6 +24,7 @@ def command(
     gap: Annotated[
         o.Texts, o.option("How long a measurement lasts: all, or by marker.", "[MARKER=]LENGTH")
     ] = None,
+    kind: o.Kind = None,
     visits_sheet: o.Sheet = None,
     reading: o.Reading,
 ) -> Findings:
@@ -37,8 +38,9 @@ def command(
         gaps = values.by_name("--gap", gap, float)
     tables = reading.read_all((people, reading.sheet), (visits, visits_sheet))
     rows = time_updated(
-        *tables, id=id, time=time, stop=stop, event=event, start=start, markers=marker, gap=gaps
-    )
+        *tables, id=id, time=time, stop=stop, event=event, start=start, markers=marker, gap=gaps,
+        kinds=values.by_name("--kind", kind),
+    )  # fmt: skip
     remark = (
         f"{counted(len(rows), 'row')}. Analyse them as Surv(start, stop, "
         f"{event if event in tables[0] else 'event'}), with --cluster {id}."
