@@ -75,6 +75,8 @@ def fit_source(source: Source, workers: int | None, done: Fit | None = None) -> 
             return replace(samples.at(k).fit(start)[0], model=None)
 
         fits = list(done.fits) if isinstance(done, PooledFit) else [result]
-        fits += parallel_map(fit_imputation, range(len(fits), source.m), workers, "Fitting")
+        rest, size = range(len(fits), source.m), (len(source.rows), len(result.terms))
+        arrays = (0, 0) if source.model.formula.bars else size
+        fits += parallel_map(fit_imputation, rest, workers, "Fitting", arrays=arrays)
         result = PooledFit.of(fits)
     return replace(result, about=source.describe(result.about), samples=samples, source=source)

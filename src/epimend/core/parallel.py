@@ -16,6 +16,7 @@ from threadpoolctl import ThreadpoolController
 from epimend.core.cluster import active_client, on_cluster
 from epimend.core.errors import OptionError
 from epimend.core.progress import track, tracking
+from epimend.core.threads import cores, in_threads, threads_for
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -46,18 +47,21 @@ def parallel_map(
     items: Sequence[T],
     workers: int | None = None,
     label: str = "Working",
-    keep: Callable[[R], R] = lambda result: result,
+    keep: Callable[[R], Any] = lambda result: result,
+    arrays: tuple[int, int] = (0, 0),
 ) -> list[R]:
     """``[keep(function(item)) for item in items]``, with the same result for any ``workers``.
 
     By default workers start only once the job has shown itself long enough to repay them, or
     the work goes to the active Dask client. ``keep`` runs here, as each result arrives.
+    A ``function`` that changes nothing shared may give the rows and columns of its ``arrays``;
+    where they are long, threads take the place of workers.
     """
     if workers is not None and (not isinstance(workers, Integral) or workers < 1):
         raise OptionError(f"workers={workers!r} must be a whole number, one or more.")
     if _inside_task.get():
         return [keep(function(item)) for item in items]
-    with single_threaded(), closing(_results(function, items, workers)) as results:
+    with single_threaded(), closing(_results(function, items, workers, arrays)) as results:
         return [keep(result) for result in track(results, len(items), label)]
 
 
@@ -76,12 +80,15 @@ def _blas() -> Any:
 
 
 def _results(
-    function: Callable[[T], R], items: Sequence[T], workers: int | None
+    function: Callable[[T], R], items: Sequence[T], workers: int | None, arrays: tuple[int, int]
 ) -> Generator[R, None, None]:
     if workers is None and (client := active_client()) is not None:
         batches = _batches(items, min(-(-len(items) // 64), 10))
         for results in on_cluster(client, _run_in_worker, function, batches):
             yield from results
+        return
+    if workers is None and len(items) > 1 and (threads := threads_for(*arrays)) > 1:
+        yield from in_threads(lambda item: _run_batch(function, [item])[0], items, threads)
         return
     if workers is not None and workers > 1 and len(items) > 1:
         yield from _in_workers(function, items, workers, min(-(-len(items) // (2 * workers)), 20))
@@ -94,15 +101,9 @@ def _results(
         # The first task may have paid for compiling, so judge from the second.
         left = len(items) - done
         worthwhile = done > 1 and left > 1 and quickest * left > SECONDS_WORTH_WORKERS
-        if workers is None and worthwhile and _cores() > 1:
+        if workers is None and worthwhile and cores() > 1:
             yield from _in_workers(function, items[done:], -1, int(SECONDS_PER_BATCH / quickest))
             return
-
-
-def _cores() -> int:
-    from joblib import cpu_count  # heeds affinity and container limits
-
-    return cpu_count()
 
 
 def _in_workers(

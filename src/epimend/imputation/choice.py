@@ -88,7 +88,7 @@ def _require_jointly_normal(problem: Problem, tailored: bool, across: str | None
     for name, variable in problem.uncertain.items():
         if isinstance(variable, Discrete) and name in problem.options.shifts:
             raise OptionError(f"method='emb' cannot shift the odds of {name!r}. {remedy}")
-        if isinstance(variable, Discrete) and variable.misreading is not None:
+        if variable.misreading is not None:
             raise OptionError(f"method='emb' cannot correct misclassified {name!r}. {remedy}")
         if isinstance(variable, Continuous) and variable.censored.any():
             raise OptionError(f"method='emb' cannot impute {name!r} beyond a limit. {remedy}")
@@ -115,11 +115,7 @@ def unmeasured(problem: Problem) -> dict[str, list[str]]:
     found = {}
     for name, variable in problem.uncertain.items():
         evidence = variable.informed
-        if (
-            isinstance(variable, Discrete)
-            and variable.misreading
-            and not variable.misreading.accuracy
-        ):
+        if variable.misreading and not variable.misreading.accuracy:
             evidence = ~variable.unknown
         if len(absent := np.flatnonzero(np.bincount(studies.codes, evidence) == 0)):
             found[name] = [studies.labels[k] for k in absent]
@@ -195,10 +191,9 @@ def is_sparse(problem: Problem) -> np.ndarray:
             if model.family == "binomial":
                 events = np.minimum(events, np.bincount(codes, variable.informed & (y == 0)))
             sparse |= events < EVENTS_TO_STAND_ALONE * (p - model.design.intercept)
-        noise = getattr(variable, "noise", None)
+        noise, misreading = variable.noise, variable.misreading
         if noise is not None and noise.readings is not None:
             sparse |= np.bincount(codes, np.maximum(noise.readings - 1, 0)) < FEWEST_REPLICATES
-        misreading = getattr(variable, "misreading", None)
         if variable.describes(codes) or (misreading is not None and misreading.estimated):
             sparse[:] = True  # each has one value, or all lean on one uncertain accuracy
     return sparse & needy

@@ -44,7 +44,7 @@ class EmBootstrap:
         self.noisy = {
             place.columns.start: (place.variable, noise)
             for place in self.places
-            if (noise := getattr(place.variable, "noise", None)) is not None
+            if (noise := place.variable.noise) is not None
         }
         self.variances = {column: noise.variance() for column, (_, noise) in self.noisy.items()}
         self.model = IncompleteNormal(np.concatenate(parts), self.variances)
@@ -166,7 +166,7 @@ def _columns(variable: Variable) -> FloatArray:
             recorded = np.where(variable.unknown & (read >= 0), read, recorded)
         indicators = recorded == np.arange(1, len(variable.support))[:, None]
         return np.where(np.isnan(recorded), np.nan, indicators)
-    if isinstance(variable, Continuous) and variable.censoring is not None:
+    if isinstance(variable, Continuous) and variable.censoring:
         recorded = np.where(variable.censored, np.clip(0, *variable.censoring), recorded)
     return recorded[None]
 

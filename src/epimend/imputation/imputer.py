@@ -87,7 +87,7 @@ class Imputer:
             variable = problem.uncertain.get(name)
             settled = (values != table[name].values) & ~np.isnan(values)
             if variable is not None:
-                cells[name] = Replaced(variable.rows, self._tidied(name, drawn[name]))
+                cells[name] = Replaced(variable.rows, self._tidied(name, drawn.pop(name)))
                 settled &= ~variable.unknown
             if settled.any():
                 rows = np.flatnonzero(settled if variable is None else settled | variable.unknown)

@@ -8,7 +8,7 @@ import numpy as np
 from epimend.core.arrays import FloatArray, IntArray
 from epimend.core.errors import ConvergenceError, listing
 from epimend.core.parallel import stream
-from epimend.imputation.choice import few_studies
+from epimend.core.threads import stop_if_abandoned
 from epimend.imputation.emb import Draws, EmBootstrap
 from epimend.imputation.options import MULTILEVEL
 from epimend.imputation.outcome import (
@@ -22,7 +22,7 @@ from epimend.imputation.predictor_matrix import PredictorMatrix
 from epimend.imputation.predictors import label_of
 from epimend.imputation.problem import Problem
 from epimend.imputation.steps import StepState, Workspace
-from epimend.imputation.variables import Continuous
+from epimend.imputation.variables import Continuous, Discrete
 from epimend.stats.posterior import weak_prior
 
 
@@ -35,13 +35,6 @@ class Chain:
     states: list[StepState] = field(default_factory=list)
     outcome_memory: dict = field(default_factory=dict)
     trace: list[FloatArray] = field(default_factory=list)
-
-    def rest(self) -> None:
-        """Let go of what is large and can be worked out again."""
-        for memory in (self.outcome_memory, *(state.memory for state in self.states)):
-            memory.pop("evidence", None)
-            if "draw" in memory:
-                memory["draw"] = replace(memory["draw"], root=None)
 
     @property
     def imputation(self) -> Draws:
@@ -66,11 +59,7 @@ class Loop:
             blocks = self.design.involving(problem.uncertain)
             self.watched = np.r_[*(block.columns for block in blocks)]
             self.traced += [f"coefficient of {self.design.names[k]}" for k in self.watched]
-        if self.iterates:
-            self.start = EmBootstrap(
-                problem if few_studies(problem) else replace(problem, studies=None)
-            )
-        else:
+        if not self.iterates:
             self._prepare_once()
 
     def _prepare_once(self) -> None:
@@ -91,19 +80,20 @@ class Loop:
         chain.draws, chain.trace = {step.variable.name: draws}, [np.array([draws.mean()])]
         return chain
 
+    def start(self, joint: EmBootstrap, rng: np.random.Generator) -> Chain:
+        """A chain that starts from a draw under the joint normal model."""
+        initial = joint.draw(rng)
+        draws = {step.variable.name: initial[step.variable.name] for step in self.steps}
+        return self._resting(Chain(rng, draws, [StepState() for _ in self.steps]))
+
     def advance(self, chain: Chain, cycles: int, redraw_errors: bool) -> Chain:
         """Run more cycles; ``redraw_errors`` first draws any estimated error parameters anew."""
         if not self.iterates:
             return self._draw_once(chain)
         rng = chain.rng
-        if not chain.states:
-            chain.states = [StepState() for _ in self.steps]
-            initial = self.start.draw(rng)
-            chain.draws = {step.variable.name: initial[step.variable.name] for step in self.steps}
-            for step, state in zip(self.steps, chain.states, strict=True):
-                step.set_error(state, None)
-        for step, state in zip(self.steps, chain.states, strict=True) if redraw_errors else ():
-            step.set_error(state, rng)
+        for step, state in zip(self.steps, chain.states, strict=True):
+            if state.error is None or redraw_errors:
+                step.set_error(state, rng if redraw_errors else None)
         space = self._workspace(chain.draws)
         predictors = self._predictors_by_step(space)
         # Proposals outside the domain of a term give NaN, and are rejected.
@@ -111,13 +101,27 @@ class Loop:
             for _ in range(cycles):
                 watched = self._redraw_outcome(space, chain)
                 for step, own, state in zip(self.steps, predictors, chain.states, strict=True):
-                    task = step.task(space, *own, state.memory)
-                    chain.draws[step.variable.name] = step.update(task, space, state, rng)
+                    stop_if_abandoned()
+                    chain.draws[step.variable.name] = step.update(
+                        step.task(space, *own, state.memory), space, state, rng
+                    )
                 if space.outcome is not None:
                     space.outcome.refresh(space.values, list(chain.draws))
                 means = [draws.sum() / len(draws) for draws in chain.draws.values()]
                 chain.trace.append(np.concatenate([means, watched]))
-        chain.rest()
+        return self._resting(chain)
+
+    def _resting(self, chain: Chain) -> Chain:
+        """Without what is large and can be worked out again, as many chains wait at once."""
+        for memory in (chain.outcome_memory, *(state.memory for state in chain.states)):
+            memory.pop("evidence", None)
+            if "draw" in memory:
+                memory["draw"] = replace(memory["draw"], root=None)
+        for name, variable in self.problem.uncertain.items():
+            if isinstance(variable, Discrete):
+                chain.draws[name] = chain.draws[name].astype(
+                    np.min_scalar_type(len(variable.support))
+                )
         return chain
 
     def _redraw_outcome(self, space: Workspace, chain: Chain) -> FloatArray:
@@ -141,13 +145,19 @@ class Loop:
     def _workspace(self, draws: Draws) -> Workspace:
         problem = self.problem
         values, working = dict(problem.values), {}
-        for name, variable in problem.uncertain.items():
-            working[name], values[name] = variable.recorded.copy(), values[name].copy()
-            working[name][variable.rows] = draws[name]
+        for step in self.steps:
+            variable, name = step.variable, step.variable.name
+            values[name] = values[name].copy()
             values[name][variable.rows] = variable.decode(draws[name])
+            if step.looks_back:
+                working[name] = variable.recorded.copy()
+                working[name][variable.rows] = draws[name]
         predictors = PredictorMatrix(self.predictors, values, problem.n)
         kind = StudyOutcomeModel if self.multilevel else OutcomeModel
         outcome = None if self.design is None else kind(problem, self.design, self.slopes, values)
+        if problem.model is None:
+            read = {name for p in self.predictors if p.own is None for name in p.variables}
+            values = {name: values[name] for name in read}
         return Workspace(values, working, predictors, outcome)
 
     def in_user_units(self, traces: FloatArray) -> FloatArray:
@@ -160,10 +170,10 @@ class Loop:
 
     @property
     def estimates_errors(self) -> bool:
-        """Whether some error parameter is uncertain, and must vary between imputations."""
-        variables = [step.variable for step in self.steps]
-        noises = [getattr(variable, "noise", None) for variable in variables]
-        misreadings = [getattr(variable, "misreading", None) for variable in variables]
-        return any(noise and np.isfinite(noise.df) for noise in noises) or any(
-            misreading and misreading.estimated for misreading in misreadings
-        )
+        return any(step.variable.uncertain_error for step in self.steps)
+
+    @property
+    def arrays(self) -> tuple[int, int]:
+        """The size of a chain's arrays, if chains can share threads."""
+        own = any(map(callable, self.problem.options.models.values()))
+        return self.problem.size if self.iterates and not (own or self.multilevel) else (0, 0)

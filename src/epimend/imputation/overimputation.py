@@ -109,7 +109,7 @@ def _choose(problem: Problem, table: Table, rng: np.random.Generator) -> dict[st
     hidden = {}
     for name, variable in problem.uncertain.items():
         # Values inside a detection limit are no random sample, and misread ones not the truth.
-        unfair = getattr(variable, "censoring", None) or getattr(variable, "misreading", None)
+        unfair = variable.censoring or variable.misreading
         if unfair or name in follow_up or name in problem.surrogates or name not in table:
             continue
         units = np.arange(problem.n) if variable.units is None else variable.units

@@ -220,7 +220,7 @@ class _Builder:
             settled = not len(variable.rows) or variable.units is not None
             if settled or (is_outcome and response and response.is_survival):
                 continue
-            misread = isinstance(variable, Discrete) and variable.misreading is not None
+            misread = variable.misreading is not None
             stated = misread and np.isnan(variable.recorded).all()
             reading = self.table[name].values if stated else variable.recorded
             units = None if is_outcome else whole_clusters(reading, clusters)

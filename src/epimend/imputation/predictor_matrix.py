@@ -25,6 +25,7 @@ class PredictorMatrix:
             for name in predictor.variables:
                 self.readers[name].append(predictor)
         self.Z = Z = np.concatenate(parts)
+        del parts
         self.indicator = is_indicator(Z.T)
         varies = Z.min(axis=1) < Z.max(axis=1)
         self.centre = Z.sum(axis=1) / n
@@ -38,9 +39,9 @@ class PredictorMatrix:
         """After one variable took new ``working`` values in some rows."""
         for predictor in self.readers[name]:
             columns = self.places[predictor]
-            if predictor.is_working:
-                at = columns.start
-                self.Z[at][rows] = (working - self.centre[at]) * (1 / self.spread[at])
+            if predictor.own is not None:
+                for at, column in enumerate(predictor.own.columns(working), columns.start):
+                    self.Z[at][rows] = (column - self.centre[at]) * (1 / self.spread[at])
                 continue
             target = self.Z[columns]
             np.subtract(predictor.compute(values), self.centre[columns, None], out=target)

@@ -36,7 +36,7 @@ class Predictor:
     variables: frozenset[str]
     role: str
     compute: Callable[[Values], FloatArray]  # (k, n)
-    is_working: bool = False  # its one column is a variable's working values
+    own: Variable | None = None  # the variable, where it stands for just that
 
 
 def predictors_of(problem: Problem) -> list[Predictor]:
@@ -89,7 +89,7 @@ def _cluster_means(problem: Problem) -> list[Predictor]:
         seen = ~np.isnan(variable.recorded)
         if variable.units is not None or not seen.any():
             continue
-        columns = variable.basis({name: variable.decode(np.nan_to_num(variable.recorded))})
+        columns = variable.columns(np.nan_to_num(variable.recorded))
         means = [mean_of_mates(column, seen, clusters) for column in columns]
         if len(means := [mean for mean in means if mean is not None]):
             role, fixed = "outcome" if name in outcomes else "covariate", np.array(means)
@@ -116,8 +116,7 @@ def is_own_column(block: Block, problem: Problem) -> bool:
 
 
 def _own(variable: Variable, role: str) -> Predictor:
-    names, continuous = frozenset([variable.name]), isinstance(variable, Continuous)
-    return Predictor(label_of(variable), names, role, variable.basis, continuous)
+    return Predictor(label_of(variable), frozenset([variable.name]), role, variable.basis, variable)
 
 
 def last_contact(name: str) -> Predictor:

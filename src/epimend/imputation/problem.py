@@ -33,6 +33,10 @@ class Problem:
     def n(self) -> int:
         return len(next(iter(self.values.values())))
 
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.n, len(self.variables)
+
     @cached_property
     def uncertain(self) -> dict[str, Variable]:
         """The variables with cells to draw."""

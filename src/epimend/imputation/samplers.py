@@ -1,14 +1,15 @@
 """Sources of imputations. Each can be asked for more, and goes on where it left off."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
 
 from epimend.core.arrays import FloatArray
 from epimend.core.errors import ConvergenceError, EpimendError
-from epimend.core.parallel import parallel_map, stream
+from epimend.core.parallel import parallel_map, single_threaded, stream
+from epimend.imputation.choice import few_studies
 from epimend.imputation.emb import Draws, EmBootstrap
 from epimend.imputation.loop import Chain, Loop
 from epimend.imputation.predictors import label_of
@@ -20,6 +21,7 @@ CYCLE_SCHEDULE = (10, 15, 21, 30, 42, 60, 90, 135, 200, 300)
 RHAT_WANTED, RHAT_TOLERATED = 1.2, 1.5
 
 Cells = dict[str, FloatArray]  # by variable: (imputations, unknown rows), as the table encodes them
+Store = Callable[[Draws], None]
 
 
 @dataclass
@@ -45,14 +47,19 @@ class Sampler:
     def draw(self, count: int, workers: int | None) -> Cells:
         uncertain = self.problem.uncertain
         cells = {name: np.empty((count, len(each.rows))) for name, each in uncertain.items()}
-        for k, draws in enumerate(self._draws(count, workers)):
+        places = iter(range(count))
+
+        def store(draws: Draws) -> None:
+            k = next(places)
             for name, variable in uncertain.items():
                 cells[name][k] = variable.decode(draws[name])
+
+        self._draw(count, workers, store)
         self.drawn += count
         return cells
 
-    def _draws(self, count: int, workers: int | None) -> Iterator[Draws]:
-        return iter(())
+    def _draw(self, count: int, workers: int | None, store: Store) -> None:
+        """Hand each new imputation to ``store``, in order."""
 
     def _streams(self, first: int, count: int) -> list[np.random.Generator]:
         return [stream(self.seed, *self.key, k) for k in range(first, first + count)]
@@ -69,9 +76,9 @@ class JointSampler(Sampler):
             self.account.models.append((name, "joint normal", ", ".join(others)))
         self.account.notes += self.model.notes
 
-    def _draws(self, count: int, workers: int | None) -> Iterator[Draws]:
+    def _draw(self, count: int, workers: int | None, store: Store) -> None:
         streams = self._streams(self.drawn, count)
-        yield from parallel_map(self.model.draw, streams, workers, "Imputing")
+        parallel_map(self.model.draw, streams, workers, "Imputing", store, self.problem.size)
 
 
 class ChainSampler(Sampler):
@@ -102,14 +109,14 @@ class ChainSampler(Sampler):
                     "model was regularised."
                 )
 
-    def _draws(self, count: int, workers: int | None) -> Iterator[Draws]:
+    def _draw(self, count: int, workers: int | None, store: Store) -> None:
         loop, cycles = self.loop, self.problem.options.cycles
         if cycles is not None or not loop.iterates:
-            fresh = [Chain(rng) for rng in self._streams(self.drawn, count)]
-            chains = self._advanced(fresh, cycles or 1, True, workers)
+            chains = self._advanced(self._started(count, workers), cycles or 1, True, workers)
             if not self.drawn:
                 self._record(chains)
-            yield from (chain.imputation for chain in chains)
+            while chains:
+                store(chains.pop(0).imputation)
             return
         if not self.chains:
             self._mix(min(max(count, FEWEST_CHAINS), MOST_CHAINS), workers)
@@ -122,17 +129,28 @@ class ChainSampler(Sampler):
                 spacing = self.account.cycles // (2 if loop.estimates_errors else 3)
                 self.chains[due] = self._advanced(self.chains[due], spacing, True, workers)
             self.unused -= 1
-            yield self.chains[turn].imputation
+            store(self.chains[turn].imputation)
+
+    def _started(self, count: int, workers: int | None) -> list[Chain]:
+        problem, loop, streams = self.problem, self.loop, self._streams(self.drawn, count)
+        if not loop.iterates:
+            return [Chain(rng) for rng in streams]
+        with single_threaded():
+            joint = EmBootstrap(problem if few_studies(problem) else replace(problem, studies=None))
+        start = partial(loop.start, joint)
+        return parallel_map(start, streams, workers, "Starting chains", arrays=problem.size)
 
     def _advanced(
         self, chains: list[Chain], cycles: int, redraw_errors: bool, workers: int | None
     ) -> list[Chain]:
         jobs = [(chain, cycles, redraw_errors) for chain in chains]
-        return parallel_map(partial(_advance, self.loop), jobs, workers, "Imputing")
+        return parallel_map(
+            partial(_advance, self.loop), jobs, workers, "Imputing", arrays=self.loop.arrays
+        )
 
     def _mix(self, count: int, workers: int | None) -> None:
         """Error parameters stay at their estimates meanwhile, so the chains share one target."""
-        chains = [Chain(rng) for rng in self._streams(0, count)]
+        chains = self._started(count, workers)
         for cycles in CYCLE_SCHEDULE:
             chains = self._advanced(chains, cycles - len(chains[0].trace), False, workers)
             state = mixing(np.array([chain.trace for chain in chains]))

@@ -42,8 +42,8 @@ MOST_VARYING = 6  # random effects in a mixed imputation model
 class Workspace:
     """The completed data of one chain, in each form that its steps read."""
 
-    values: dict[str, FloatArray]  # as the table encodes them
-    working: dict[str, FloatArray]  # standardised, or level codes
+    values: dict[str, FloatArray]  # as the table encodes them; those that some term reads
+    working: dict[str, FloatArray]  # standardised, or level codes; of steps that look back
     predictors: PredictorMatrix
     outcome: OutcomeModel | None = None
 
@@ -79,6 +79,12 @@ class Step:
     of_studies: bool = False  # it describes whole studies, and is predicted from their means
     alone: bool = False  # no other step changes this one's data
 
+    @property
+    def looks_back(self) -> bool:
+        """Whether it reads its own earlier draws."""
+        variable = self.variable
+        return bool(self.accepts or variable.noise or variable.censoring or variable.misreading)
+
     @cached_property
     def _leading(self) -> BoolArray:
         units = self.variable.units
@@ -92,16 +98,19 @@ class Step:
         if self.across in MULTILEVEL and (studies := self.problem.studies) is not None:
             # Fitted to its own imputations, a study without the variable would barely move.
             chosen &= (np.bincount(studies.codes, self.variable.informed) > 0)[studies.codes]
-        return _as_rows(chosen if self.population is None else chosen & self.population)
+        if self.population is not None:
+            chosen &= self.population
+        return slice(None) if chosen.all() else np.flatnonzero(chosen)  # a slice spares a copy
 
     @cached_property
     def rows(self) -> Rows:
-        return _as_rows(self.variable.unknown)
+        return slice(None) if self.variable.unknown.all() else self.variable.rows
 
     @cached_property
     def targets(self) -> IntArray:
         """One row for each true value to be drawn."""
-        return np.flatnonzero(self._leading & self.variable.unknown)
+        rows, units = self.variable.rows, self.variable.units
+        return rows if units is None else rows[units[rows] == rows]
 
     @cached_property
     def target_of(self) -> IntArray | None:
@@ -120,11 +129,9 @@ class Step:
     def set_error(self, state: StepState, rng: np.random.Generator | None) -> None:
         """Fix the error model at its estimate, or with ``rng`` at a draw from its posterior."""
         variable = self.variable
-        if isinstance(variable, Continuous) and variable.noise is not None:
+        if variable.noise is not None:
             state.error = variable.noise.variance(rng)
-        elif (
-            isinstance(variable, Discrete) and variable.misreading and variable.misreading.accuracy
-        ):
+        elif variable.misreading and variable.misreading.accuracy:
             state.error = variable.misreading.stated(rng)[:, None]
         state.memory.pop("evidence", None)
 
@@ -152,10 +159,12 @@ class Step:
         else:
             draws = self._sample(predictive, state, rng)
         draws = draws if self.target_of is None else draws[self.target_of]
-        decoded = variable.decode(draws)
         if outcome is not None:
             outcome.eta[self.rows] = eta(draws)
-        space.working[name][self.rows], space.values[name][self.rows] = draws, decoded
+        if self.looks_back:
+            space.working[name][self.rows] = draws
+        if name in space.values:
+            space.values[name][self.rows] = variable.decode(draws)
         space.predictors.refresh(space.values, name, self.rows, draws)
         return draws
 
@@ -190,7 +199,7 @@ class Step:
                 X = with_group_columns(X, codes[0], self._contrasts)
                 X_new = with_group_columns(X_new, codes[1], self._contrasts)
                 prior = block_diag(prior, 0.1 * (np.eye(self._contrasts.shape[1]) + 1))
-        y, p = space.working[self.variable.name][fit_rows], len(prior)
+        y, p = space.working.get(self.variable.name, self.variable.recorded)[fit_rows], len(prior)
         if len(y) < 2 * p:  # more parameters than the rows can bear
             prior = prior + np.diag(np.append(0.0, np.full(p - 1, p / 2)))
         return Task(self.variable, y, X, X_new, prior, *self._sampling, memory, by_study)
@@ -298,11 +307,6 @@ class Step:
             return np.bincount(cells, by_row).reshape(working.shape).astype(float)
 
         return log_likelihood
-
-
-def _as_rows(chosen: BoolArray) -> Rows:
-    """A slice where possible, which spares a copy."""
-    return slice(None) if chosen.all() else np.flatnonzero(chosen)
 
 
 def _outcome_variables(problem: Problem) -> tuple[str, ...]:

@@ -1,6 +1,6 @@
 """Columns as imputation sees them: what is known about each cell, on a working scale."""
 
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -18,6 +18,10 @@ class Variable:
     name: str
     recorded: FloatArray  # (n,) standardised values, or level codes; NaN where there is none
     units: IntArray | None  # (n,) for each row, the first row that shares its one true value
+    _: KW_ONLY
+    noise: Noise | None = None  # only of a continuous variable
+    censoring: Bounds | None = None  # likewise; (n,) each: the range of a reading past a limit
+    misreading: Misreading | None = None  # only of a discrete one
 
     @cached_property
     def unknown(self) -> BoolArray:
@@ -34,6 +38,13 @@ class Variable:
         return ~np.isnan(self.recorded)
 
     @property
+    def uncertain_error(self) -> bool:
+        """Whether a parameter of its error is an estimate, which must vary between imputations."""
+        if self.noise is not None:
+            return bool(np.isfinite(self.noise.df))
+        return self.misreading is not None and self.misreading.estimated
+
+    @cached_property
     def latent(self) -> bool:
         """Whether some cells are neither known nor simply missing."""
         return bool((self.informed & self.unknown).any())
@@ -53,7 +64,11 @@ class Variable:
 
     def basis(self, values: Values) -> FloatArray:
         """Its columns as a predictor of others, (k, n)."""
-        return self.encode(values[self.name])[None]
+        return self.columns(self.encode(values[self.name]))
+
+    def columns(self, working: FloatArray) -> FloatArray:
+        """The same, from working values."""
+        return working[None]
 
     def take(self, rows: IntArray, units: IntArray | None) -> Self:
         return replace(self, recorded=self.recorded[rows], units=units)
@@ -68,9 +83,7 @@ class Continuous(Variable):
     scale: Scale
     centre: float
     spread: float
-    noise: Noise | None = None
     bounds: tuple[float, float] = (-np.inf, np.inf)  # of true values
-    censoring: Bounds | None = None  # (n,) each: the range of a reading past a detection limit
     count: bool = False
 
     @cached_property
@@ -126,7 +139,6 @@ class Discrete(Variable):
     support: FloatArray  # the table's value for each level
     ordered: bool
     numeric: bool  # whether it predicts others by its value rather than by indicators
-    misreading: Misreading | None = None
 
     @cached_property
     def informed(self) -> BoolArray:
@@ -143,6 +155,9 @@ class Discrete(Variable):
         if self.numeric:
             return values[self.name][None]
         return (values[self.name] == self.support[1:, None]).astype(np.float64)
+
+    def columns(self, working: FloatArray) -> FloatArray:
+        return self.basis({self.name: self.decode(working)})
 
     def take(self, rows: IntArray, units: IntArray | None) -> Self:
         read = self.misreading
