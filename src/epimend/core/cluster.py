@@ -1,8 +1,9 @@
 """Sends the parallel map's work to a Dask cluster."""
 
+import pickle
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from typing import Any
 
@@ -12,10 +13,14 @@ from epimend.core.errors import OptionError
 def active_client() -> Any:
     """The user's Dask client, if there is one; looking never loads Dask."""
     distributed = sys.modules.get("distributed")
-    try:
-        return distributed.default_client() if distributed else None
-    except ValueError:
+    if distributed is None:
         return None
+    with suppress(ValueError):
+        distributed.get_worker()
+        return None  # a task that waits for others can leave them no thread to run on
+    with suppress(ValueError):
+        return distributed.default_client()
+    return None
 
 
 @contextmanager
@@ -46,7 +51,7 @@ def on_cluster(
     import cloudpickle
 
     shared = _shared(client, cloudpickle.dumps(function))
-    futures = [client.submit(run, shared, batch, pure=False) for batch in batches]
+    futures = [client.submit(_run_own_copy, run, shared, batch, pure=False) for batch in batches]
     try:
         yield from (future.result() for future in futures)
     finally:
@@ -59,6 +64,9 @@ def _shared(client: Any, pickled: bytes) -> Any:
 
     It is the result of a task, not scattered data, so it outlives the worker that held it.
     """
-    import cloudpickle
+    return client.submit(bytes, pickled, pure=False)
 
-    return client.submit(cloudpickle.loads, pickled, pure=False)
+
+def _run_own_copy(run: Callable[..., list[Any]], pickled: bytes, batch: Any) -> list[Any]:
+    """A worker's threads must not share a function, which may keep working arrays."""
+    return run(pickle.loads(pickled), batch)

@@ -7,14 +7,16 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from contextvars import ContextVar
 from functools import cache
+from multiprocessing import parent_process
 from numbers import Integral
+from statistics import median_low
 from typing import Any, TypeVar
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from epimend.core.cluster import active_client, on_cluster
-from epimend.core.errors import OptionError
+from epimend.core.errors import EpimendError, OptionError
 from epimend.core.progress import track, tracking
 from epimend.core.threads import cores, in_threads, threads_for
 
@@ -24,6 +26,7 @@ R = TypeVar("R")
 # Starting workers and importing epimend in them takes over a second.
 SECONDS_WORTH_WORKERS = 4.0
 SECONDS_PER_BATCH = 0.5
+TASKS_TIMED = 9
 
 _inside_task: ContextVar[bool] = ContextVar("inside_task", default=False)
 
@@ -91,38 +94,57 @@ def _results(
         yield from in_threads(lambda item: _run_batch(function, [item])[0], items, threads)
         return
     if workers is not None and workers > 1 and len(items) > 1:
+        workers = min(workers, len(items), max(cores(), 2))
         yield from _in_workers(function, items, workers, min(-(-len(items) // (2 * workers)), 20))
         return
-    quickest = float("inf")
-    for done, item in enumerate(items, start=1):
+    # Another program's worker already shares the cores with its fellows.
+    may_start = workers is None and parent_process() is None
+    seconds = []
+    for item in items:
         started = time.perf_counter()
         yield from _run_batch(function, [item])
-        quickest = min(quickest, time.perf_counter() - started)
-        # The first task may have paid for compiling, so judge from the second.
-        left = len(items) - done
-        worthwhile = done > 1 and left > 1 and quickest * left > SECONDS_WORTH_WORKERS
-        if workers is None and worthwhile and cores() > 1:
-            yield from _in_workers(function, items[done:], -1, int(SECONDS_PER_BATCH / quickest))
-            return
+        seconds.append(time.perf_counter() - started)
+        left = len(items) - len(seconds)
+        if may_start and left > 1 and (each := _pace(seconds, left)) * left > SECONDS_WORTH_WORKERS:
+            if (count := min(cores(), left)) > 1:
+                batch = min(int(SECONDS_PER_BATCH / each), left // count)
+                yield from _in_workers(function, items[len(seconds) :], count, batch)
+                return
+            may_start = False
+
+
+def _pace(seconds: list[float], left: int) -> float:
+    """The time of a task. The first may have compiled, so it counts only as one of a few long."""
+    if len(seconds) == 1 and (seconds[0] < SECONDS_WORTH_WORKERS or left > TASKS_TIMED):
+        return 0.0
+    return median_low(seconds[-TASKS_TIMED:])
 
 
 def _in_workers(
     function: Callable[[T], R], items: Sequence[T], workers: int, batch: int
 ) -> Iterator[R]:
     from joblib import Parallel, delayed
+    from joblib.externals.loky.process_executor import TerminatedWorkerError
 
     batches = _batches(items, batch)
     # Ctrl-C reaches the workers too; they leave it to this process, which then ends them.
     pool = Parallel(
         n_jobs=workers,
+        backend="loky",  # whatever the caller has set: threads would share the function's arrays
         return_as="generator",
         batch_size=1,
         mmap_mode="c",
         initializer=signal.signal,
         initargs=(signal.SIGINT, signal.SIG_IGN),
     )
-    for results in pool(delayed(_run_in_worker)(function, part) for part in batches):
-        yield from results
+    try:
+        for results in pool(delayed(_run_in_worker)(function, part) for part in batches):
+            yield from results
+    except TerminatedWorkerError as error:
+        raise EpimendError(
+            "A worker process was ended, as happens when memory runs out. Use workers=1 "
+            "(--workers 1), which gives the same numbers."
+        ) from error
 
 
 def _batches(items: Sequence[T], size: int) -> list[Sequence[T]]:
