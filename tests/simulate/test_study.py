@@ -152,3 +152,27 @@ def test_a_rehearsal_on_one_s_own_data():
     off = table["bias"].abs() / table["bias_mcse"]
     assert off["corrected"].max() < 4 < off["imputed", "x"]
     assert off["complete cases", "Intercept"] > 4
+
+
+def test_a_rehearsal_keeps_weights_with_their_rows():
+    data = em.simulate.hiv(200, missing=0, seed=1).data.assign(died=1)
+    weights = np.random.default_rng(1).uniform(0.1, 3, 200)
+    common = {"formula": "Surv(time, died) ~ log(cd4)", "hide": {"cd4": 0.2}, "runs": 2, "m": 2}
+    given = em.simulate.rehearse(data, weights=weights, seed=1, **common)
+    named = em.simulate.rehearse(data.assign(w=weights), weights="w", seed=1, **common)
+    assert given.failures.empty
+    pd.testing.assert_frame_equal(given.estimates, named.estimates)
+
+
+def test_a_rehearsal_resamples_the_groups_of_a_random_effect():
+    rng = np.random.default_rng(1)
+    person = np.repeat(np.arange(40), 5)
+    x, z = rng.normal(size=40)[person], rng.normal(size=200)
+    data = pd.DataFrame({"id": person, "x": x, "z": z, "y": 3 * rng.normal(size=40)[person] + z})
+    data["y"] += rng.normal(size=200)
+    study = em.simulate.rehearse(
+        data, "y ~ x + z + (1 | id)", hide={"z": 0.05}, runs=12, m=2, seed=1
+    )
+    found = study.table().loc["complete cases", "x"]
+    # Resampling rows gives a ratio near 0.15; twelve runs estimate an SD to about a fifth.
+    assert 0.5 < found["empirical_se"] / found["model_se"] < 2

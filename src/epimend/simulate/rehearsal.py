@@ -17,7 +17,9 @@ from epimend.core.files import PathLike
 from epimend.data.formula import parse_formula
 from epimend.data.scales import Scale, as_scale
 from epimend.data.table import Table
+from epimend.data.weights import with_weights
 from epimend.imputation.declare import as_expression
+from epimend.imputation.options import Options
 from epimend.models.model import Model, Specification
 from epimend.simulate.simulated import Simulated
 from epimend.simulate.study import SimulationStudy, study
@@ -49,8 +51,13 @@ def rehearse(
     errors
         By expression, the SD of the error to add.
     """
+    if options.get("priors"):
+        raise OptionError("A rehearsal resamples the rows, so it cannot take priors= on cells.")
+    data, options["weights"] = with_weights(data, options.get("weights"))
     specification = Specification(parse_formula(formula), options.get("family"))
-    whole = Model(specification, specification.table(data, options.get("kinds")))
+    known = Options.of(**{name: options.get(name) for name in ("study", "kinds", "limits")})
+    every_row = specification.table(data, known.kinds, known.limit_ranges, known.study)
+    whole = Model(specification, every_row)
     names, complete = whole.formula.measured, whole.complete_rows()
     if not complete.any():
         raise DataError("No row has every variable of the formula, so there is nothing to spoil.")
@@ -64,14 +71,17 @@ def rehearse(
         )
     table = whole.table.subset(complete)
     outcome = whole.response.y.evaluate(whole.values())[complete]
+    cluster, groups = options.get("cluster"), whole.formula.groups
+    if cluster is None and groups and known.study not in groups:
+        cluster = groups[0]
     spoiler = _Spoiler(
         table.frame,
         formula,
         analyze(table.frame, formula, **options).table()["estimate"],
         {name: _chances(table, name, share, outcome) for name, share in hide.items()},
         [(_scale(table, key, sd), sd) for key, sd in errors.items()],
-        _units(table, options.get("study"), options.get("cluster")),
-        options.get("cluster"),
+        _units(table, known.study, cluster),
+        cluster,
     )
     analyses = {"complete cases": partial(_complete_cases, options, names)}
     if errors and hide:
@@ -116,7 +126,7 @@ def _chances(table: Table, name: str, share: float, outcome: FloatArray) -> Floa
     table.series(name)
     if not (isinstance(share, Real) and 0 < share < 1):
         raise OptionError(f"The share of {name!r} to hide must lie between 0 and 1, not {share!r}.")
-    tilt = np.log(2) * np.clip((outcome - outcome.mean()) / outcome.std(), -3, 3)
+    tilt = np.log(2) * np.clip((outcome - outcome.mean()) / (outcome.std() or 1), -3, 3)
     level = optimize.brentq(lambda x: special.expit(x + tilt).mean() - share, -50, 50)
     return special.expit(level + tilt)
 
