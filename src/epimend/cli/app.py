@@ -1,5 +1,7 @@
 """Gathers the commands, and turns a user's mistake into one message and status 2."""
 
+import atexit
+import gc
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -51,6 +53,11 @@ def _common(
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if arguments is None:  # the process is ours
+        # Searching the libraries' objects for garbage, as they load and at exit, is a fifth of a
+        # small job.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     try:
         app(args=arguments, prog_name="epimend")
     except EpimendError as error:
