@@ -2,11 +2,14 @@ import datetime
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
+import pyarrow.parquet
 import pytest
 
 from epimend.core.errors import DataError
 from epimend.data.formula import parse_formula
+from epimend.data.read import read
 from epimend.data.table import Table
 
 DATES = pd.Series(pd.to_datetime(["1970-01-11", None, "1970-01-31"]))
@@ -77,3 +80,18 @@ def test_numbers_written_as_text_keep_every_digit():
     values = np.random.default_rng(1).normal(size=200)
     column = Table(pd.DataFrame({"x": list(map(str, values))}))["x"]
     np.testing.assert_array_equal(column.values, values)
+
+
+def test_long_identifiers_with_gaps_stay_apart(tmp_path):
+    ids = [2**53, 2**53 + 1, None]
+    pyarrow.parquet.write_table(pa.table({"id": ids}), tmp_path / "study.parquet")
+    for data in pl.DataFrame({"id": ids}), pa.table({"id": ids}), read(tmp_path / "study.parquet"):
+        assert Table(data).subset(np.arange(2)).groups("id").labels == tuple(map(str, ids[:2]))
+
+
+def test_polars_categories_are_sorted_and_enums_keep_their_order():
+    words = ["low", "high", "low"]
+    kinds = {"category": pl.Categorical, "enum": pl.Enum(["low", "high"])}
+    table = Table(pl.DataFrame({name: pl.Series(words, dtype=kinds[name]) for name in kinds}))
+    assert table["category"].labels == ("high", "low")
+    assert table["enum"].labels == ("low", "high")

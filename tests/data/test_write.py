@@ -2,6 +2,7 @@ import zipfile
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pyreadstat
 import pytest
@@ -156,3 +157,8 @@ def test_arrow_sparse_and_cut_columns(tmp_path, suffix):
     found = read(tmp_path / f"study.{suffix}")
     assert found.loc[1].isna().all()
     assert list(found.loc[2]) == [days[2], days[2], 2, 2, "b", "(2, 4]"]
+
+
+def test_a_polars_frame_or_a_series_is_written_too():
+    for data in pl.DataFrame({"x": [1.5]}), pd.Series([1.5], name="x"):
+        assert csv_text(data) == "x\n1.5\n"

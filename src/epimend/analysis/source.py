@@ -80,9 +80,10 @@ class Source:
             losses = f"{counted(lost.sum(), 'row')} of {len(lost):,} ({counts})."
             by_group = _losses_by_group(model, groups, lost) if groups else ""
             if not complete_cases or lost.all():
+                other = ", or ask for complete_cases=True (--complete-cases)" * (not lost.all())
                 raise DataError(
                     f"Values are missing in {losses}{by_group} Impute them with analyze() or "
-                    "impute()" + ", or ask for complete_cases=True." * (not lost.all())
+                    f"impute(){other}."
                 )
             note = f"Complete cases only, leaving out {losses}"
             named = groups is None or holds_studies(groups, model, imputations)

@@ -171,8 +171,8 @@ def _number_kind(column: Column, declared: str | None) -> str:
         marked += [f">{x:g}" for x in np.unique(column.low)[1:]]
         raise DataError(
             f"{column.name!r} holds values beyond a detection limit ({listing(marked)}), which "
-            f"are not missing at random. Declare the limit to impute them: limits="
-            f"{{{column.name!r}: (low, high)}}, or --limit {column.name}=LOW:HIGH."
+            f"are not missing at random. Declare the limit to impute or analyze, which then impute "
+            f"them: limits={{{column.name!r}: (low, high)}}, or --limit {column.name}=LOW:HIGH."
         )
     if len(set(column.observed[:200].tolist())) > MOST_ORDINAL_LEVELS:
         return declared or "continuous"

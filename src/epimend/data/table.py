@@ -20,6 +20,7 @@ from epimend.core.errors import (
 from epimend.data.column import Column, Limits
 from epimend.data.encoding import DECLARABLE_KINDS, encode
 from epimend.data.expression import COMPARISONS, FUNCTIONS, Call, Expression, Literal, Name
+from epimend.data.frames import as_frame
 
 
 @dataclass(frozen=True)
@@ -32,20 +33,6 @@ class Groups:
         """The positions of each group's rows."""
         order = np.argsort(self.codes, kind="stable")
         return np.split(order, np.cumsum(np.bincount(self.codes, minlength=len(self.labels)))[:-1])
-
-
-def as_frame(data: Any) -> pd.DataFrame:
-    if isinstance(data, pd.DataFrame):
-        return data
-    import narwhals
-
-    try:
-        frame = narwhals.from_native(data)
-    except TypeError:
-        raise DataError(
-            f"Expected a data frame, not {type(data).__name__}. To load a file, use epimend.read."
-        ) from None
-    return (frame.collect() if isinstance(frame, narwhals.LazyFrame) else frame).to_pandas()
 
 
 class Table:
@@ -261,7 +248,7 @@ class Table:
             raise DataError(
                 f"{expression} is undefined in {self.name_rows(undefined)}, where {name!r} is "
                 f"{listing(np.unique(self[name].values[undefined]).tolist(), 3)}. Add an explicit "
-                f"offset, as in log({Name(name)} + 1), or declare a detection limit with "
-                f"limits={{{name!r}: limit}} (--limit)."
+                f"offset, as in log({Name(name)} + 1), or give impute or analyze a detection "
+                f"limit, with limits={{{name!r}: limit}} (--limit)."
             )
         return result

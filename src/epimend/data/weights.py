@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from epimend.core.errors import DataError, OptionError, counted
-from epimend.data.table import as_frame
+from epimend.data.frames import as_frame
 
 Weights: TypeAlias = "str | pd.Series | ArrayLike | None"
 

@@ -10,6 +10,7 @@ from epimend.core.errors import DataError, OptionError, listing
 from epimend.core.files import PathLike, replacing
 from epimend.data.formats.csv_text import delimited_text
 from epimend.data.formats.dtypes import everyday
+from epimend.data.frames import as_frame
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 _MODULES = {".xlsx": "excel", ".parquet": "parquet", ".dta": "packages", ".sav": "packages"}
@@ -50,6 +51,7 @@ def csv_text(frame: pd.DataFrame, index: bool = False, separator: str = ",") -> 
 
 def _plain(frame: pd.DataFrame, index: bool) -> pd.DataFrame:
     """The frame with no index or attributes, and one distinct text name for each column."""
+    frame = frame.to_frame() if isinstance(frame, pd.Series) else as_frame(frame)
     frame = frame.reset_index(drop=not index, allow_duplicates=True)
     frame.attrs = {}
     for place, dtype in enumerate(frame.dtypes):

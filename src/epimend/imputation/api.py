@@ -4,7 +4,8 @@ from dataclasses import replace
 from typing import Any
 
 from epimend.data.formula import parse_formula
-from epimend.data.table import Table, as_frame
+from epimend.data.frames import as_frame
+from epimend.data.table import Table
 from epimend.data.weights import Weights, with_weights
 from epimend.imputation.imputations import Imputations
 from epimend.imputation.imputer import Imputer

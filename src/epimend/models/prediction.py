@@ -15,7 +15,7 @@ from epimend.core.parallel import single_threaded
 from epimend.data.expression import Values
 from epimend.data.factors import Factor, Numeric
 from epimend.data.formula import variables_of
-from epimend.data.table import as_frame
+from epimend.data.frames import as_frame
 from epimend.models.fit import Fit
 from epimend.models.model import Model
 from epimend.models.new_data import extrapolated, new_values

@@ -148,7 +148,8 @@ def _beside(estimate: float, low: float, high: float) -> list[str]:
 
 
 def _with_intervals(table: pd.DataFrame, kind: str = "ci") -> tuple[list[str], list[str]]:
-    rows = [_beside(*row) for row in table[["estimate", f"{kind}_low", f"{kind}_high"]].to_numpy()]
+    limits = table[["estimate", f"{kind}_low", f"{kind}_high"]].to_numpy(float).tolist()
+    rows = [_beside(*row) for row in limits]
     return [row[0] for row in rows], [f"{low} to {high}" if low else "" for _, low, high in rows]
 
 

@@ -11,7 +11,8 @@ from epimend.core.arrays import BoolArray, FloatArray
 from epimend.core.errors import DataError, OptionError, counted, listing
 from epimend.data.column import MISSING_WORDS
 from epimend.data.encoding import encode
-from epimend.data.table import Table, as_frame
+from epimend.data.frames import as_frame
+from epimend.data.table import Table
 
 # A correlation matrix with an eigenvalue below this is singular to working precision.
 SMALLEST_EIGENVALUE = 1e-12

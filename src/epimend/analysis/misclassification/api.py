@@ -12,7 +12,8 @@ from epimend.analysis.source import Source
 from epimend.core.errors import FormulaError, OptionError, listing
 from epimend.core.parallel import resolve_seed
 from epimend.data.formula import parse_formula
-from epimend.data.table import Table, as_frame
+from epimend.data.frames import as_frame
+from epimend.data.table import Table
 from epimend.imputation.imputations import Imputations
 from epimend.models.model import Specification
 from epimend.stats.misclassification.sampling import Plan

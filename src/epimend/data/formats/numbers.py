@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 from epimend.data.column import NUMBER
 from epimend.data.formats.cells import by_distinct, matches, may_hold
 from epimend.data.formats.reading import Reading
+from epimend.data.frames import LARGEST_EXACT_WHOLE
 
-LARGEST_EXACT_WHOLE = 2**53
 # Reads as a decimal or as thousands: 1.234 or 1,234.
 AMBIGUOUS = r"^[<>≤≥= ]*[+-]?[1-9]\d{0,2}[.,]\d{3}$"
 

@@ -9,9 +9,9 @@ import pandas as pd
 import pyreadstat
 
 from epimend.core.errors import DataError
-from epimend.data.formats.numbers import LARGEST_EXACT_WHOLE
 from epimend.data.formats.reading import Reading
 from epimend.data.formats.typed import labelled, tidied
+from epimend.data.frames import LARGEST_EXACT_WHOLE
 
 _FAILURES = (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError)
 _READERS: dict[str, Any] = {

@@ -10,6 +10,7 @@ from epimend.core.errors import DataError
 from epimend.data.formats.layout import require_distinct
 from epimend.data.formats.reading import Reading
 from epimend.data.formats.typed import tidied
+from epimend.data.frames import as_frame
 
 
 def load(reading: Reading) -> pd.DataFrame:
@@ -19,7 +20,7 @@ def load(reading: Reading) -> pd.DataFrame:
     except pa.ArrowException as error:
         raise reading.error(f"it is damaged or is not Parquet ({error}). Save it again.") from error
     require_distinct(table.column_names, reading)
-    frame = table.to_pandas()
+    frame = as_frame(table)
     # A named index is data, such as the participant's ID.
     named = [name for name in frame.index.names if name is not None and name not in frame.columns]
     return tidied(frame.reset_index(named) if named else frame, reading)
