@@ -1,3 +1,4 @@
+import hashlib
 import pickle
 import re
 from xml.etree import ElementTree
@@ -46,6 +47,19 @@ def test_the_hash_follows_the_values_alone(cohort):
     changed.loc[7, "time"] = np.nextafter(changed.loc[7, "time"], 9)
     alike = data.astype({"died": float}).set_axis(data.index + 5)
     assert content_hash(data) == content_hash(alike) != content_hash(changed)
+
+
+def test_the_hash_is_the_same_for_every_type_of_text():
+    frame = pd.DataFrame({"x": pd.Series(["a", None], dtype=object)})
+    assert content_hash(frame) == hashlib.sha256(b"'x'['a', None]").hexdigest()
+    assert content_hash(frame.astype("string")) == content_hash(frame)
+
+
+def test_later_edits_to_the_data_do_not_reach_a_report(page, cohort):
+    data = cohort.complete.copy()
+    fit = em.fit(data, cohort.formula)
+    data.loc[0, "cd4"] = 1.0
+    assert content_hash(cohort.complete) in page(fit).text("Reproducibility")
 
 
 def test_labels_stay_text(page):

@@ -11,6 +11,7 @@ from epimend.core.arrays import BoolArray, FloatArray, IntArray
 from epimend.core.errors import DataError, counted, listing
 from epimend.core.notes import Confidential
 from epimend.data.formula import is_levels_of, parse_formula
+from epimend.data.frames import as_frame
 from epimend.data.weights import with_weights
 from epimend.imputation.imputations import Imputations
 from epimend.models.fit import require_several
@@ -38,7 +39,8 @@ class Source:
     ) -> "Source":
         """``data`` is a data frame or imputations."""
         imputations = data if isinstance(data, Imputations) else None
-        frame = data if imputations is None else imputations.table.frame
+        # A copy, since a result reads its data again after the user may have changed them.
+        frame = as_frame(data).copy() if imputations is None else imputations.table.frame
         frame, weights = with_weights(frame, specification.weights)
         specification = replace(specification, weights=weights)
         if imputations is None:

@@ -90,7 +90,7 @@ def _writers(
     elif target.option == "plot":
         from epimend.report import style
 
-        yield from (partial(style.save, figure) for figure in findings.plots[target.kind]())
+        yield from (partial(style.saved, figure) for figure in findings.plots[target.kind]())
     else:
         for part in (part for part in findings.parts if part.kind == target.kind):
             yield partial(write, _table(part, given), index=True)

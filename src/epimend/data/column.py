@@ -38,7 +38,7 @@ class Column:
     def missing(self) -> BoolArray:
         return np.isnan(self.values)
 
-    @cached_property
+    @property
     def observed(self) -> FloatArray:
         return self.values[~self.missing] if self.missing.any() else self.values
 

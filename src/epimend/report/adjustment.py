@@ -6,7 +6,7 @@ import numpy as np
 
 from epimend.core.files import PathLike
 from epimend.report.cells import printable
-from epimend.report.style import BLUE, GREY, ORANGE, VERMILION, Plot, save, styled
+from epimend.report.style import BLUE, GREY, ORANGE, VERMILION, Plot, saved, styled
 
 if TYPE_CHECKING:
     from epimend.analysis.fpama.result import Fpama
@@ -52,6 +52,4 @@ def adjustment_plot(result: "Fpama", path: PathLike | None) -> Plot:
         figure.legend(
             *panels[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=2
         )
-    if path is not None:
-        save(figure, path)
-    return figure
+    return saved(figure, path)

@@ -10,7 +10,6 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
-from epimend.core.files import PathLike
 from epimend.report import style
 
 COLUMNS = 3
@@ -68,9 +67,3 @@ def plain_logarithms(axis: Axis, most: int | None = None) -> None:
         axis.set_major_locator(ticker.FixedLocator(inside[:: -(-len(inside) // most) or 1]))
     axis.set_major_formatter(ticker.StrMethodFormatter("{x:,.8g}"))
     axis.set_minor_locator(ticker.NullLocator())
-
-
-def finished(figure: Figure, path: PathLike | None) -> Figure:
-    if path is not None:
-        style.save(figure, path)
-    return figure

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from epimend.analysis.analyze import Analysis
@@ -74,5 +75,6 @@ def content_hash(frame: pd.DataFrame) -> str:
             numbers = values.to_numpy("<f8", na_value=float("nan"))
             digest.update(values.isna().to_numpy().tobytes() + numbers[~values.isna()].tobytes())
         else:
-            digest.update(repr(values.astype(str).where(values.notna(), None).tolist()).encode())
+            texts = np.where(values.notna(), values.astype(str).to_numpy(object), np.array(None))
+            digest.update(repr(texts.tolist()).encode())
     return digest.hexdigest()

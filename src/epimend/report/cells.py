@@ -1,6 +1,7 @@
 """Tables as a reader sees them: rows of text, shared by the terminal and by HTML."""
 
 import math
+import textwrap
 import unicodedata
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -63,9 +64,15 @@ def printable(label: object) -> str:
     return "".join(" " if unicodedata.category(c) == "Cc" else c for c in text)
 
 
+def wrapped(label: object, width: int) -> str:
+    return textwrap.fill(printable(label), width, max_lines=3, placeholder="…")
+
+
 def row_name(label: object) -> str:
     if isinstance(label, tuple):
         return ", ".join(map(row_name, label))
+    if isinstance(label, pd.Timestamp):
+        return str(label).removesuffix(" 00:00:00")
     return f"{label:.10g}" if isinstance(label, float) else printable(label)
 
 

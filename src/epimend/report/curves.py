@@ -45,7 +45,7 @@ def curve_plot(curve: "Curve", path: PathLike | None = None) -> Figure:
         axes.set_ylabel(f"{axes.get_ylabel()} against {curve.ref:g}, with 95% interval")
         axes.set_xlabel(printable(curve.column))
         bands.legend(figure, axes)
-    return bands.finished(figure, path)
+    return style.saved(figure, path)
 
 
 def prediction_plot(prediction: "Prediction", path: PathLike | None = None) -> Figure:
@@ -70,7 +70,7 @@ def prediction_plot(prediction: "Prediction", path: PathLike | None = None) -> F
             by = "" if times is None else f" by time {times[0]:g}"
             axes.set(xlabel=f"{quantity}{by}, with 95% interval", ylim=(len(names) - 0.5, -0.5))
             axes.set_yticks(places, names)
-    return bands.finished(figure, path)
+    return style.saved(figure, path)
 
 
 def proportionality_plot(result: "ProportionalHazards", path: PathLike | None = None) -> Figure:
@@ -98,7 +98,7 @@ def proportionality_plot(result: "ProportionalHazards", path: PathLike | None = 
             axes.set_xlabel("Time")
         caption = "Approximate ratios by period, with 95% intervals; dashed, the fitted ratio"
         figure.supxlabel(caption, fontsize=style.FONT_SIZE, color=style.GREY)
-    return bands.finished(figure, path)
+    return style.saved(figure, path)
 
 
 def sensitivity_plot(result: "Sensitivity", path: PathLike | None = None) -> Figure:
@@ -127,7 +127,7 @@ def sensitivity_plot(result: "Sensitivity", path: PathLike | None = None) -> Fig
             axes.set_title(printable(term), loc="left")
             axes.set_xlabel(printable(first[:1].upper() + first[1:]))
         bands.legend(figure, every[0], ",\n".join(map(printable, others)))
-    return bands.finished(figure, path)
+    return style.saved(figure, path)
 
 
 def _require_few(count: int, most: int, what: str) -> None:

@@ -1,6 +1,5 @@
 """Plots of a result's coefficients, alone and beside those of other analyses."""
 
-import textwrap
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from epimend.core.files import PathLike
 from epimend.data.factors import Spline
 from epimend.models.result import Result
 from epimend.report import bands, cells, style
+from epimend.report.cells import wrapped
 from epimend.report.forest import INTERVAL, effect_scale
 
 MOST_TERMS, MOST_PANELS = 60, 18
@@ -38,7 +38,7 @@ def coefficient_plot(result: Result, path: PathLike | None = None) -> Figure:
         numbers.tick_params(length=0)
         numbers.spines["right"].set_visible(False)
         axes.set_xlabel(_axis_title(ratio, len(table), len(terms)))
-    return bands.finished(figure, path)
+    return style.saved(figure, path)
 
 
 def comparison_plot(result: Any, path: PathLike | None = None) -> Figure:
@@ -63,7 +63,7 @@ def comparison_plot(result: Any, path: PathLike | None = None) -> Figure:
             axes.tick_params(labelleft=not place % columns)
             axes.set_title(title, loc="left", fontsize=style.FONT_SIZE, weight="bold")
         figure.supxlabel(_axis_title(ratio, len(shown), len(terms)), fontsize=style.FONT_SIZE)
-    return bands.finished(figure, path)
+    return style.saved(figure, path)
 
 
 def effects_of(result: Result) -> list[str]:
@@ -73,10 +73,6 @@ def effects_of(result: Result) -> list[str]:
     blocks = model.design.blocks if model else ()
     splines = [x for b in blocks if any(isinstance(f, Spline) for f in b.factors) for x in b.labels]
     return [term for term in terms if term not in ("Intercept", *splines)] or terms
-
-
-def wrapped(label: object, width: int) -> str:
-    return textwrap.fill(cells.printable(label), width, max_lines=3, placeholder="…")
 
 
 def _axis_title(ratio: str | None, shown: int, total: int) -> str:

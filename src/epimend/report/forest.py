@@ -16,7 +16,7 @@ from matplotlib.ticker import MaxNLocator
 from epimend.core.arrays import FloatArray
 from epimend.core.files import PathLike
 from epimend.report.cells import printable
-from epimend.report.style import BLUE, FONT_SIZE, GREY, INK, VERMILION, Plot, save, styled
+from epimend.report.style import BLUE, FONT_SIZE, GREY, INK, VERMILION, Plot, saved, styled
 
 # Lengths are in points.
 MARGIN, GAP, PANEL, ROW, LINE, AXIS = 10, 14, 210, 15, 11, 38
@@ -75,9 +75,7 @@ def forest_plot(
         effect_scale(axes, _limits(each, overall, prediction), ratio)
         _draw_studies(axes, heights[: len(each)], each, weights)
         _draw_pooled(axes, heights[len(each) :], overall, prediction)
-    if path is not None:
-        save(figure, path)
-    return figure
+    return saved(figure, path)
 
 
 def _rows(

@@ -16,7 +16,7 @@ from epimend.data.column import Column
 from epimend.imputation.imputations import Imputations
 from epimend.imputation.overimputation import COVERAGE, Overimputation
 from epimend.report import bands, style
-from epimend.report.estimates import wrapped
+from epimend.report.cells import wrapped
 
 MOST_PANELS, MOST_TRACES, MOST_LEVELS = 12, 6, 10
 MOST_IMPUTATIONS_SHOWN = 20
@@ -47,7 +47,7 @@ def convergence_plot(imputations: Imputations, path: PathLike | None = None) -> 
             axes.margins(x=0)
         some = f" (the {len(worst)} largest R-hats of {len(traces)})" * (len(worst) < len(traces))
         figure.supxlabel(f"Cycle{some}", fontsize=style.FONT_SIZE)
-    return bands.finished(figure, path)
+    return style.saved(figure, path)
 
 
 def imputed_plot(imputations: Imputations, path: PathLike | None = None) -> Figure:
@@ -67,7 +67,7 @@ def imputed_plot(imputations: Imputations, path: PathLike | None = None) -> Figu
         lines = [Line2D([], [], color=_LOOKS[x][0], linestyle=_LOOKS[x][1]) for x in kinds]
         some = f"The {len(shown)} most imputed of {len(names)} columns" * (len(shown) < len(names))
         figure.legend(lines, kinds, loc="outside lower center", ncols=3, title=some or None)
-    return bands.finished(figure, path)
+    return style.saved(figure, path)
 
 
 def overimputation_plot(check: Overimputation, path: PathLike | None = None) -> Figure:
@@ -90,7 +90,7 @@ def overimputation_plot(check: Overimputation, path: PathLike | None = None) -> 
         some = f" (first {len(shown)} variables)" * (len(shown) < len(check.variables))
         figure.supxlabel(f"Mean imputed value{some}", fontsize=style.FONT_SIZE)
         figure.supylabel("Mean hidden value", fontsize=style.FONT_SIZE)
-    return bands.finished(figure, path)
+    return style.saved(figure, path)
 
 
 def _panels(count: int, height: float) -> tuple[Figure, Sequence[Axes]]:

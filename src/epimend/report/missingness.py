@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 from epimend.core.files import PathLike
 from epimend.data.missingness import commonest_patterns, missing_by_study
 from epimend.data.table import Groups
-from epimend.report import bands, style
-from epimend.report.estimates import wrapped
+from epimend.report import style
+from epimend.report.cells import wrapped
 from epimend.report.forest import MANY_STUDIES
 
 FEWEST_ROWS = 5  # in a pattern of its own; a rarer one could point to a person
@@ -47,7 +47,7 @@ def missingness_plot(
         axes.tick_params(length=0, labeltop=True, labelbottom=False)
         axes.spines[:].set_visible(False)
         figure.supxlabel(title, fontsize=style.FONT_SIZE, color=style.GREY)
-    return bands.finished(figure, path)
+    return style.saved(figure, path)
 
 
 def _rows(gaps: pd.DataFrame, studies: Groups | None) -> tuple[np.ndarray, list[str], str]:

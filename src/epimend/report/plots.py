@@ -9,7 +9,7 @@ from epimend.core.errors import DataError, require_choice
 from epimend.core.files import PathLike
 from epimend.imputation.imputations import Imputations
 from epimend.imputation.overimputation import overimpute
-from epimend.report import bands, estimates, imputation_checks
+from epimend.report import estimates, imputation_checks, style
 from epimend.report.basis import Basis
 from epimend.report.missingness import missingness_plot
 
@@ -32,4 +32,4 @@ def plot(subject: Analysis | Imputations, kind: str, path: PathLike | None = Non
         plots["coefficients"] = lambda: estimates.coefficient_plot(subject)
         plots["comparison"] = lambda: estimates.comparison_plot(subject)
     require_choice("kind", kind, plots)
-    return bands.finished(plots[kind](), path)
+    return style.saved(plots[kind](), path)

@@ -6,7 +6,7 @@ import numpy as np
 
 from epimend.core.files import PathLike
 from epimend.report.cells import printable
-from epimend.report.style import BLUE, GREY, Plot, save, styled
+from epimend.report.style import BLUE, GREY, Plot, saved, styled
 
 if TYPE_CHECKING:
     from epimend.simulate.study import SimulationStudy
@@ -34,6 +34,4 @@ def performance_plot(study: "SimulationStudy", path: PathLike | None) -> Plot:
             left.set(ylim=(len(own) - 0.5, -0.5), title=printable(term), xlabel="Bias")
             right.set(title=printable(term), xlabel="Coverage of 95% intervals (%)")
         figure.suptitle(printable(study.title), wrap=True)
-    if path is not None:
-        save(figure, path)
-    return figure
+    return saved(figure, path)

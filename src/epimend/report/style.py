@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import matplotlib
 from matplotlib import rcsetup
@@ -57,6 +57,8 @@ _METADATA: dict[str, Any] = {"svg": {"Date": None}, "pdf": {"CreationDate": None
 _DOTS_PER_INCH = 300
 _MOST_PIXELS = 30_000
 
+Drawn = TypeVar("Drawn", bound=Figure)
+
 
 class Plot(Figure):
     """A figure that a notebook shows even though pyplot never saw it."""
@@ -86,10 +88,13 @@ def rendered(
     return output.getvalue()
 
 
-def save(figure: Figure, path: PathLike) -> None:
-    """Write SVG, PNG or PDF, as the file's name says."""
+def saved(figure: Drawn, path: PathLike | None) -> Drawn:
+    """The figure, first written as SVG, PNG or PDF if there is a ``path``."""
+    if path is None:
+        return figure
     kind = Path(path).suffix.lower().removeprefix(".")
     if kind not in FORMATS:
         raise OptionError(f"Cannot save a plot as {str(path)!r}. End it in .svg, .png or .pdf.")
     with replacing(path) as scratch:
         scratch.write_bytes(rendered(figure, kind))
+    return figure

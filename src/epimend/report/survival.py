@@ -1,5 +1,6 @@
 """Kaplan-Meier curves above their numbers at risk."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -20,6 +21,7 @@ def survival_plot(
     result: "KaplanMeier", path: PathLike | None = None, intervals: int | None = None
 ) -> Figure:
     """With ``intervals``, lines join evenly spaced times, instead of a step at each event."""
+    dated, result = result.dated, replace(result, dated=False)
     steps, counts, groups = result.steps(), result.table()["at_risk"], list(result.curves)
     times = result.times[:: -(-len(result.times) // MOST_COUNTS)]
     below = ROW_HEIGHT * (len(groups) + 0.5)
@@ -39,6 +41,8 @@ def survival_plot(
                 table.text(time, place, count, ha="center", va="center")
         axes.set(xlabel=printable(result.time_name), ylabel="Survival, with 95% interval")
         axes.set_xticks(times)
+        if dated:
+            axes.set_xticklabels(np.floor(times).astype("datetime64[D]").astype(str), size=7)
         axes.tick_params(labelbottom=True)
         axes.set_ylim(max(axes.get_ylim()[0], 0), 1.005)
         if len(groups) > 1:
@@ -50,4 +54,4 @@ def survival_plot(
         table.tick_params(length=0, labelbottom=False, pad=10)
         table.spines[:].set_visible(False)
         table.set_title("Number at risk", loc="left", fontsize=style.FONT_SIZE)
-    return bands.finished(figure, path)
+    return style.saved(figure, path)

@@ -7,9 +7,9 @@ from matplotlib.figure import Figure
 from epimend.core.arrays import BoolArray
 from epimend.core.files import PathLike
 from epimend.report import style
+from epimend.report.bands import COLUMNS
 from epimend.report.cells import printable
 
-COLUMNS = 3
 MOST_POINTS = 1000  # per chain
 MOST_CHAINS = 12
 
@@ -44,6 +44,4 @@ def trace_plot(
             axes.margins(x=0)
         some = f" (first {MOST_CHAINS} of {chains} chains)" if chains > MOST_CHAINS else ""
         figure.supxlabel(f"Draw after warm-up{some}", fontsize=style.FONT_SIZE)
-    if path is not None:
-        style.save(figure, path)
-    return figure
+    return style.saved(figure, path)
