@@ -11,7 +11,6 @@ from epimend.analysis.source import Source, recorded_study
 from epimend.core.arrays import FloatArray, IntArray
 from epimend.core.errors import DataError, FormulaError, listing
 from epimend.core.files import PathLike
-from epimend.data.encoding import encode
 from epimend.data.expression import Name
 from epimend.data.formula import Formula, parse_formula
 from epimend.data.table import Table
@@ -141,7 +140,7 @@ def kaplan_meier(
         if not k:
             origin, events = 0.0 if start is None else float(start.min()), event.sum()
             times = round_times(origin, stop.max()) if times is None else times
-            times = np.unique(finite_numbers("times=", _in_days(times)))
+            times = np.unique(finite_numbers("times=", times))
         groups = np.zeros(len(rows), dtype=np.intp)
         for factor in response.strata:
             groups = groups * len(factor.levels) + factor.codes(values)
@@ -165,12 +164,6 @@ def round_times(first: float, last: float, most: int = 7) -> FloatArray:
     step = next(k * power for k in (1, 2, 5, 10) if span / (k * power) <= most)
     multiples = np.arange(np.ceil(first / step), np.floor(last / step + 1e-9) + 1)
     return np.array([float(f"{k * step:.12g}") for k in multiples])
-
-
-def _in_days(times: Any) -> Any:
-    """Dates and durations, as the data's own are read."""
-    series = pd.Series(times if pd.api.types.is_list_like(times) else [times])
-    return encode("times=", series, "continuous").values
 
 
 def _as_strata(formula: Formula) -> Formula:

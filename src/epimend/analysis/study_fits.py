@@ -9,8 +9,8 @@ from epimend.analysis.source import Source
 from epimend.core.arrays import BoolArray, FloatArray, IntArray
 from epimend.core.parallel import parallel_map, single_threaded
 from epimend.data.table import Groups
-from epimend.models.model import compact
 from epimend.models.sample import Sample
+from epimend.stats.codes import compact
 from epimend.stats.glm import Gaussian
 from epimend.stats.likelihood import Outcome
 from epimend.stats.linalg import DEPENDENT, dependence, gram

@@ -312,6 +312,7 @@ def _pair_codes(inner: Distinct, outer: Distinct, values: Values) -> IntArray:
 def _within(table: Table, call: Call, x: Expression, by: Expression) -> Factor:
     inner, outer = _distinct(table, x), distinct_values(table, by)
     pairs = np.unique(_pair_codes(inner, outer, table.values(call.variables)))
+    pairs = pairs[pairs < len(outer.levels) * (len(inner.levels) + 1)]  # rows in no group
     parents, children = np.divmod(pairs, len(inner.levels) + 1)
     unrecorded = children == len(inner.levels)
     partly = np.intersect1d(parents[unrecorded], parents[~unrecorded])

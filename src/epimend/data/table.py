@@ -21,6 +21,7 @@ from epimend.data.column import Column, Limits
 from epimend.data.encoding import DECLARABLE_KINDS, encode
 from epimend.data.expression import COMPARISONS, FUNCTIONS, Call, Expression, Literal, Name
 from epimend.data.frames import as_frame
+from epimend.stats.codes import rows_by_code
 
 
 @dataclass(frozen=True)
@@ -31,8 +32,7 @@ class Groups:
 
     def rows(self) -> list[IntArray]:
         """The positions of each group's rows."""
-        order = np.argsort(self.codes, kind="stable")
-        return np.split(order, np.cumsum(np.bincount(self.codes, minlength=len(self.labels)))[:-1])
+        return rows_by_code(self.codes, len(self.labels))
 
 
 class Table:
@@ -105,6 +105,11 @@ class Table:
         values = other.values(names)
         for name in names:
             ours, theirs = self[name], other[name]
+            if len(theirs.support) and (ours.storage == "date") != (theirs.storage == "date"):
+                need = "dates" if ours.storage == "date" else "no dates"
+                raise DataError(
+                    f"The model was fitted to {need} in {name!r}. Give values like those."
+                )
             if "labels" not in (ours.storage, theirs.storage):
                 continue
             codes = {ours.label(code): code for code in ours.support}

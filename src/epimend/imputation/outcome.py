@@ -1,7 +1,6 @@
 """The analysis model inside compatible imputation (Bartlett, Seaman, White and Carpenter 2015)."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from epimend.data.formula import Term, is_levels_of
 from epimend.imputation.predictors import is_own_column
 from epimend.imputation.problem import Problem
 from epimend.imputation.variables import Continuous, Discrete, Variable
+from epimend.stats.codes import rows_by_code
 from epimend.stats.glm import Gaussian
 from epimend.stats.likelihood import Outcome, RowDensity
 from epimend.stats.posterior import draw_parameters, weak_prior
@@ -161,7 +161,6 @@ class StudyOutcomeModel(OutcomeModel):
     def _likelihood(self, values: Values) -> Any:
         problem, weights = self.problem, self.problem.weights
         assert problem.studies is not None
-        self.studies = problem.studies
         self.codes, self.parts = problem.studies.codes, problem.studies.rows()
         self.places = np.empty_like(self.codes)  # of each row within its study
         self.places[np.concatenate(self.parts)] = np.concatenate(
@@ -196,7 +195,7 @@ class StudyOutcomeModel(OutcomeModel):
 
         def density(eta: FloatArray, rows: Rows) -> FloatArray:
             result, places = np.empty_like(eta), self.places[rows]
-            by_study = replace(self.studies, codes=self.codes[rows]).rows()
+            by_study = rows_by_code(self.codes[rows], len(densities))
             for own, part in zip(densities, by_study, strict=True):
                 result[part] = own(eta[part], places[part])
             return result

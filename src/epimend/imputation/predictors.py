@@ -14,7 +14,7 @@ from epimend.data.formula import is_levels_of, variables_of
 from epimend.imputation.problem import Problem
 from epimend.imputation.variables import Continuous, Discrete, Variable
 from epimend.models.model import Model
-from epimend.stats.clustering import mean_of_mates
+from epimend.stats.codes import mean_of_mates
 from epimend.stats.risk_sets import nelson_aalen
 
 MOST_STRATA_AS_PREDICTORS = 100

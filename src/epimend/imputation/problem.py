@@ -10,7 +10,8 @@ from epimend.data.design import Design
 from epimend.data.table import Groups
 from epimend.imputation.options import Options
 from epimend.imputation.variables import Variable
-from epimend.models.model import Model, compact
+from epimend.models.model import Model
+from epimend.stats.codes import compact
 
 
 @dataclass(frozen=True)

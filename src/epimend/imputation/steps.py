@@ -18,7 +18,7 @@ from epimend.imputation.predictor_matrix import PredictorMatrix
 from epimend.imputation.predictors import Predictor, study_contrasts
 from epimend.imputation.problem import Problem
 from epimend.imputation.variables import Continuous, Discrete, Variable
-from epimend.models.model import compact
+from epimend.stats.codes import compact, sum_by
 from epimend.stats.grouped import with_group_columns
 from epimend.stats.predictive import (
     Categorical,
@@ -29,7 +29,6 @@ from epimend.stats.predictive import (
     in_the_tails,
     metropolis,
 )
-from epimend.stats.regression import sum_by
 
 # Metropolis steps are repeated until a typical row has this little chance of not moving.
 CHANCE_OF_STAYING = 0.15

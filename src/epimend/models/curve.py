@@ -19,6 +19,7 @@ from epimend.models.model import Model
 from epimend.models.new_data import extrapolated, new_values
 from epimend.models.pointwise import Pointwise, finite_numbers
 from epimend.models.result import Result, Summary
+from epimend.stats.linalg import quadratic
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -95,7 +96,7 @@ class Curve(Result):
         used = contrasts.any(axis=0)
         return Pointwise.of(
             [contrasts @ each.coef for each in fit.each],
-            [((contrasts @ each.cov) * contrasts).sum(axis=1) for each in fit.each],
+            [quadratic(contrasts, each.cov) for each in fit.each],
             fit.df[used].min(initial=np.inf),
             fit.df_complete[used].min(initial=np.inf),
         )

@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 
 from epimend.core.arrays import FloatArray
-from epimend.core.errors import DataError, OptionError, listing, suggestion
-from epimend.data.factors import Spline
+from epimend.core.errors import DataError, OptionError, suggestion
 from epimend.models.components import VarianceComponents
 from epimend.models.result import Result, Summary, wald_table
 from epimend.stats import rubin
@@ -256,36 +255,6 @@ def require_several(m: int) -> None:
         raise DataError(
             f"Pooling needs at least two imputations to measure their spread, not {m}. "
             "Ask for m=20, say."
-        )
-
-
-def aligned(fits: Sequence[Fit]) -> list[Fit]:
-    """The fits with their terms in the first one's order."""
-    every = list(dict.fromkeys(term for fit in fits for term in fit.terms))
-    result = []
-    for number, fit in enumerate(fits, start=1):
-        if absent := [term for term in every if term not in fit.terms]:
-            raise DataError(
-                f"Fit {number} has no term {listing(absent)}, which other fits have. Fix the "
-                "categories and reference levels once, before fitting."
-            )
-        _require_same_knots(fits[0], fit)
-        order = np.eye(len(every))[[fit.terms.index(term) for term in every]]
-        result.append(fit if list(fit.terms) == every else fit.combined(order, tuple(every)))
-    return result
-
-
-def _require_same_knots(first: Fit, other: Fit) -> None:
-    def knots(fit: Fit) -> dict[str, list[float]]:
-        factors = [f for b in (fit.model.design.blocks if fit.model else ()) for f in b.factors]
-        return {f.name: f.polynomials.x.tolist() for f in factors if isinstance(f, Spline)}
-
-    ours, theirs = knots(first), knots(other)
-    if moved := [name for name in ours if theirs.get(name, ours[name]) != ours[name]]:
-        raise DataError(
-            f"The knots of {listing(moved)} differ between the fits, so their coefficients mean "
-            "different things. Give the imputations to fit(), which fixes the knots once, or "
-            "write the knots and Boundary.knots in the formula."
         )
 
 

@@ -12,9 +12,10 @@ from epimend.data.design import Design
 from epimend.data.expression import Values
 from epimend.models.components import VarianceComponents
 from epimend.models.fit import Fit
-from epimend.models.model import Model, compact
+from epimend.models.model import Model
 from epimend.models.result import Summary
 from epimend.models.sample import Sample
+from epimend.stats.codes import compact
 from epimend.stats.glm import Glm
 from epimend.stats.linalg import dependence, gram
 from epimend.stats.mixed import MixedFit, SeparationError, fit_mixed

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from epimend.core.arrays import BoolArray, FloatArray, IntArray
+from epimend.core.arrays import BoolArray, FloatArray
 from epimend.core.errors import (
     DataError,
     FormulaError,
@@ -127,8 +127,3 @@ class Model:
         if unweighted := int((~self.counted_rows()).sum()):
             notes.append(f"Left out for zero weight: {counted(unweighted, 'row')}.")
         return Summary(TITLES[self.family], RATIOS.get(self.family), tuple(methods), tuple(notes))
-
-
-def compact(codes: IntArray) -> IntArray:
-    """Renumber codes from zero without gaps."""
-    return (np.cumsum(np.bincount(codes) > 0) - 1)[codes]

@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api import types
 
 from epimend.core.arrays import FloatArray
 from epimend.core.errors import OptionError
+from epimend.data.encoding import encode
 from epimend.models.result import Result, wald_table
 from epimend.stats.rubin import rubin
 
@@ -48,11 +50,12 @@ class NotRatios(Result):
 
 
 def finite_numbers(option: str, values: Any) -> FloatArray:
-    """One number or several, as the user gave them."""
+    """One number or several, as the user gave them. Dates and durations become days."""
     try:
-        numbers = np.atleast_1d(np.asarray(values, dtype=float))
+        series = pd.Series(values if types.is_list_like(values) else [values])
+        numbers = encode(option, series, "continuous").values
     except (TypeError, ValueError):
         numbers = np.empty(0)
-    if numbers.ndim > 1 or not len(numbers) or not np.isfinite(numbers).all():
+    if not len(numbers) or not np.isfinite(numbers).all():
         raise OptionError(f"{option} takes a number or a list of numbers, not {values!r}.")
     return numbers

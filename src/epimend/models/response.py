@@ -153,6 +153,10 @@ def yes_or_no(table: Table, condition: str | Expression) -> FloatArray:
 
 def _undeclared_event(outcome: Expression, column: Column) -> DataError:
     levels = [column.label(value) for value in column.support]
+    if len(levels) == 1 and column.affirmative is None:
+        return DataError(
+            f"{outcome} is {levels[0]!r} in every row, so none is an event. Check its coding."
+        )
     example = f'"{levels[-1]}"' if column.storage == "labels" else "".join(levels[-1:])
     return DataError(
         f"{outcome} takes the values {listing(levels)}, not just 0 and 1. Say which one "

@@ -13,8 +13,9 @@ from epimend.data.expression import Values
 from epimend.data.factors import Categorical
 from epimend.data.splines import second_differences
 from epimend.models.fit import Fit
-from epimend.models.model import Model, compact
+from epimend.models.model import Model
 from epimend.models.result import Summary
+from epimend.stats.codes import compact
 from epimend.stats.likelihood import Outcome
 from epimend.stats.regression import Regression, regress
 from epimend.stats.smoothing import Smooth, Smoothing, calibrate

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from epimend.core.arrays import FloatArray, IntArray
+from epimend.stats.codes import sum_by
 from epimend.stats.cox import Cox
 from epimend.stats.linalg import cholesky, inverse
-from epimend.stats.regression import Regression, sum_by
+from epimend.stats.regression import Regression
 from epimend.stats.risk_sets import SAME_TIME
 
 

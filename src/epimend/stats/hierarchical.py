@@ -17,6 +17,7 @@ from epimend.stats.multivariate_meta import fit_multivariate_meta
 # With fewer degrees of freedom, a drawn variance has no mean and can ruin an imputation.
 FEWEST_DF = 3
 MOST_LINEARISATIONS = 30
+EXACT = 1e-10  # the residual share of variance below which a relation is taken as exact
 
 Study = tuple[Likelihood, FloatArray] | None  # an outcome and its design; None without data
 
@@ -201,14 +202,18 @@ def _residual_variances(
             mean_square = -2 * likelihood.maximise(X, None, 1e-8 * prior).loglik
             squares[k] = mean_square * size / likelihood.weighted(np.ones(len(X))).sum()
             df[k] = size - np.count_nonzero(np.ptp(X, axis=0)) - 1
-    tells = (df >= 2) & (squares > 0)
+    whole = _outcome_variance(studies)
+    # A study in which the variable is constant or derived says nothing of the others' variance.
+    exact = (df >= 2) & (squares < EXACT * whole * df)
+    tells = (df >= 2) & ~exact
     if not tells.any():  # the outcome's own variance is then the only guide, and an upper limit
-        return np.full(len(studies), _outcome_variance(studies))
+        return np.full(len(studies), whole * (EXACT if exact.any() else 1))
     half = df[tells] / 2
     logs = (np.log(squares[tells] / 2) - special.digamma(half))[:, None]
     within = special.polygamma(1, half)[:, None, None]
     used = np.flatnonzero(tells).tolist()
-    return np.exp(_drawn_by_study(logs, within, None, used, len(studies), rng)[:, 0])
+    drawn = np.exp(_drawn_by_study(logs, within, None, used, len(studies), rng)[:, 0])
+    return np.where(exact, EXACT * whole, drawn)
 
 
 def _outcome_variance(studies: Sequence[Study]) -> float:

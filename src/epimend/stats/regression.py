@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from epimend.core.arrays import BoolArray, FloatArray, IntArray
+from epimend.stats.codes import sum_by
 from epimend.stats.glm import Gaussian
 from epimend.stats.likelihood import Outcome
 from epimend.stats.linalg import DEPENDENT, cholesky, dependence, gram, inverse
@@ -81,13 +82,6 @@ def regress(
     return Regression(
         coef, cov, relations, diverged, best.converged, best.loglik, residual_df, dispersion, pulls
     )
-
-
-def sum_by(groups: IntArray | None, values: FloatArray) -> FloatArray:
-    """Sum the rows of a matrix within groups."""
-    if groups is None:
-        return values
-    return np.column_stack([np.bincount(groups, column) for column in values.T])
 
 
 def _fit(

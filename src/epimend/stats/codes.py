@@ -1,8 +1,26 @@
-"""What the other rows of its cluster say about a row."""
+"""Arithmetic on groups of rows, which are coded from zero."""
 
 import numpy as np
 
 from epimend.core.arrays import BoolArray, FloatArray, IntArray
+
+
+def compact(codes: IntArray) -> IntArray:
+    """Renumber codes from zero without gaps."""
+    return (np.cumsum(np.bincount(codes) > 0) - 1)[codes]
+
+
+def rows_by_code(codes: IntArray, count: int) -> list[IntArray]:
+    """The positions of each group's rows."""
+    order = np.argsort(codes, kind="stable")
+    return np.split(order, np.cumsum(np.bincount(codes, minlength=count))[:-1])
+
+
+def sum_by(groups: IntArray | None, values: FloatArray) -> FloatArray:
+    """Sum the rows of a matrix within groups."""
+    if groups is None:
+        return values
+    return np.column_stack([np.bincount(groups, column) for column in values.T])
 
 
 def mean_of_mates(values: FloatArray, seen: BoolArray, clusters: IntArray) -> FloatArray | None:
