@@ -1,4 +1,5 @@
 import io
+import os
 import shlex
 import subprocess
 import sys
@@ -23,6 +24,13 @@ def test_help_loads_nothing_heavy():
     output = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
     assert "--kaplan-meier" in output
     assert output.endswith("set()\n")
+
+
+def test_output_is_utf_8_whatever_the_locale():
+    Path("trials.csv").write_text("study,yi,vi\nЖ,0.1,0.02\nB,0.9,0.03\n", encoding="utf-8")
+    arguments = [sys.executable, "-m", "epimend", "meta", "trials.csv", "--per-study"]
+    environment = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    assert "Ж" in subprocess.run(arguments, capture_output=True, env=environment).stdout.decode()
 
 
 def test_demo(run):

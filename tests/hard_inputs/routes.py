@@ -188,7 +188,7 @@ def rehearsal(g):
 
 def command(data, name, *arguments):
     """What the command prints for a CSV file of the data; its error is raised."""
-    output, error = io.StringIO(), io.StringIO()
+    output, error = io.TextIOWrapper(io.BytesIO()), io.StringIO()
     with TemporaryDirectory() as folder, redirect_stdout(output), redirect_stderr(error):
         data.to_csv(file := Path(folder, "data.csv"), index=False)
         try:
@@ -196,7 +196,7 @@ def command(data, name, *arguments):
         except SystemExit as stop:
             if stop.code:
                 raise em.EpimendError(error.getvalue()) from None
-    return pd.read_csv(io.StringIO(output.getvalue()), index_col=0)
+    return pd.read_csv(io.BytesIO(output.buffer.getvalue()), index_col=0)
 
 
 def by_command(name, outcome, more="", options=lambda g: ()):

@@ -59,7 +59,8 @@ def main(arguments: list[str] | None = None) -> None:
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
     try:
-        app(args=arguments, prog_name="epimend")
+        # Typer would expand the ~ and * of formulas on Windows.
+        app(args=arguments, prog_name="epimend", windows_expand_args=False)
     except EpimendError as error:
         tell(f"Error: {error}")
         sys.exit(2)

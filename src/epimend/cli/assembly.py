@@ -116,7 +116,7 @@ def _run(
         text, messages = printed(findings, given)
         plan = partial(plan_text, name, given | {"seed": findings.seed})
         messages += save(findings, targets, given, inputs, plan)
-    typer.echo(text, nl=False)
+    typer.echo(text.encode(), nl=False)  # a redirected stream may have no τ, nor the data's letters
     for message in filter(None, messages):
         tell(message)
 
