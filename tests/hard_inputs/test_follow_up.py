@@ -39,6 +39,21 @@ def test_times_may_be_durations():
     assert_frame_equal(found.table(), expected.table())
 
 
+def test_dates_give_curves_by_date(tmp_path):
+    first = pd.Timestamp("2020-01-01")
+    days = BENIGN.assign(entry=ROW % 5, exit=ROW % 5 + BENIGN["time"])
+    dates = days.assign(**{x: first + pd.to_timedelta(days[x], "D") for x in ("entry", "exit")})
+    found, expected = (
+        em.kaplan_meier(data, "Surv(entry, exit, died) ~ 1", times=times)
+        for data, times in [(dates, pd.Timestamp("2020-01-11")), (days, 10)]
+    )
+    np.testing.assert_allclose(found.table(), expected.table())
+    assert found.table().index[0] == ("all", pd.Timestamp("2020-01-11"))
+    assert found.steps().index[0] == ("all", first)
+    assert "2020-01-11" in repr(found)
+    found.report(tmp_path / "curves.html")
+
+
 def test_linkage_can_keep_a_value_that_looks_like_a_code():
     with pytest.raises(em.DataError, match="'arm' holds -99.*kinds="):
         em.linkage_weights(CODED, "ill ~ arm", lost="lost")

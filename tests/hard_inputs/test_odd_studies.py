@@ -153,6 +153,21 @@ def test_fpama_when_a_covariate_is_constant_in_the_studies_that_lack_a_confounde
     assert own["estimate"] == pytest.approx(alone.coef[1], abs=alone.se[1])
 
 
+def test_one_study_s_units_cost_no_other_its_estimate():
+    data = DATA.assign(y=DATA["y"].mask(ODD, DATA["y"] * 1e9))
+    found, plain = (BY_STUDY["two_stage"](each, "y").studies("x") for each in (data, DATA))
+    assert_allclose(found["estimate"][1:], plain["estimate"][1:])
+
+
+def test_a_level_that_only_some_imputations_give_a_study_is_marked_so():
+    group = DATA["group"].mask(ODD & (ROW % 30 == 0) | (ROW % 12 == 1), "d").mask(ROW % 5 == 3)
+    options = {"study": "study", "across": "stratified", "m": 10, "seed": 1, "workers": 1}
+    studies = em.analyze(DATA.assign(group=group), "y ~ group", **options).studies("group[d]")
+    sometimes = studies[studies["estimate"].isna() & (studies["weight"] > 0)]
+    assert len(sometimes)
+    assert sometimes["note"].str.endswith("in some imputations").all()
+
+
 def test_complete_studies_are_compared_at_the_same_knots():
     data = DATA.assign(x=DATA["x"].mask(STUDY > 4, DATA["x"] + 2))
     table = em.analyze(data, "y ~ ns(x, df=2) + w", study="study", cycles=2, **QUICK).compare()

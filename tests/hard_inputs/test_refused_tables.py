@@ -45,6 +45,10 @@ TRIALS = [
     if not (route in FITTED_VALUES_ONLY and case in REDUNDANT)
 ]
 TRIALS += [(route, case) for route in OF_SURVIVAL for case in SURVIVAL_MODEL]
+ONE_STAGE = [
+    *("fit cox", "fit weibull", "fit weighted", "fit poisson", "fit mixed logistic", "fit command"),
+    *("pool", "analyze compatible", "analyze chained", "analyze stratified"),
+]
 
 
 @pytest.mark.parametrize(("route", "case"), TRIALS)
@@ -52,6 +56,13 @@ def test_refused(route, case):
     data, message = (ANY_MODEL | SURVIVAL_MODEL)[case]
     with pytest.raises(em.EpimendError, match=message):
         ROUTES[route](Given(data))
+
+
+@pytest.mark.parametrize("route", ONE_STAGE)
+def test_separation(route):
+    outcomes = {x: BENIGN[x].mask(BENIGN["group"] == "c", 0) for x in ("ill", "count", "died")}
+    with pytest.raises(em.EpimendError, match=r"'group\[c\]' is infinite.*firth"):
+        ROUTES[route](Given(BENIGN.assign(**outcomes)))
 
 
 @pytest.mark.parametrize("case", REDUNDANT)

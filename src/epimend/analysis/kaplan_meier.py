@@ -155,7 +155,9 @@ def kaplan_meier(
     }
     assert model.formula.survival is not None
     about = _describe(source, found, rows, events)
-    return KaplanMeier(found, times, origin, model.formula.survival.stop.label, about)
+    clock = model.formula.survival.stop
+    dated = isinstance(clock, Name) and model.table[clock.name].storage == "date"
+    return KaplanMeier(found, times, origin, clock.label, about, dated)
 
 
 def round_times(first: float, last: float, most: int = 7) -> FloatArray:

@@ -71,6 +71,8 @@ def fit_study(
     firth = model.specification.penalty == "firth"
     if likelihood.effective_size == 0:
         return _nothing(p, NO_EVENTS)
+    if len(X) == 1 < p:
+        return _nothing(p, TOO_FEW_ROWS)
     fitter = partial(
         regress, likelihood, X, robust=model.robust, clusters=clusters, influence=influence
     )
@@ -168,8 +170,7 @@ def fit_studies(source: Source, studies: Groups, workers: int | None) -> StudyFi
     unscale = first.matrix.unscale
     variances = ((unscale @ cov) * unscale).sum(axis=-1)
     # A sandwich variance vanishes for a category with a single row.
-    status[(status <= FIRTH) & ~(variances > 1e-16 * (unscale**2).sum(axis=1) * cov.max())] = (
-        TOO_FEW_ROWS
-    )
+    floor = 1e-16 * (unscale**2).sum(axis=1) * cov.max(axis=(2, 3))[:, :, None]
+    status[(status <= FIRTH) & ~(variances > floor)] = TOO_FEW_ROWS
     estimates = np.where(status <= FIRTH, coef @ unscale.T, np.nan)
     return StudyFits(estimates, variances, status, df, sizes, first.events)

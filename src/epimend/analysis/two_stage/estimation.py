@@ -1,32 +1,28 @@
 """Combines the studies' estimates, by meta-analysis and Rubin's rules in either order."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NoReturn
 
 import numpy as np
 
-from epimend.analysis.adjustment import unmeasured_by_study
 from epimend.analysis.meta.results import describe_method
 from epimend.analysis.source import Source
 from epimend.analysis.study_fits import (
-    FIRTH,
     REASONS,
-    StudyFits,
     fit_studies,
     informative_rows,
     relations_among,
 )
 from epimend.analysis.two_stage.result import ByStudy, TwoStage
+from epimend.analysis.two_stage.summary import describe
 from epimend.core.arrays import BoolArray, IntArray
 from epimend.core.errors import (
     DataError,
     FormulaError,
-    counted,
     listing,
     require_choice,
 )
 from epimend.data.table import Groups
-from epimend.models.result import Summary
 from epimend.models.sample import Sample
 from epimend.stats.meta import INTERVALS, METHODS, fit_meta
 from epimend.stats.rubin import rubin
@@ -97,7 +93,8 @@ def two_stage_of(source: Source, study: str, pooling: Pooling, workers: int | No
         used = weights.T > 0
         df = np.where(used.sum(axis=0) == 1, np.where(used, own_df, 0).max(axis=0), df)
     by_study = ByStudy(studies.labels, fits.sizes, estimates, variances, weights.T, status)
-    about = _describe(source, study, fits, by_study, pooling, order, valid)
+    how = describe_method(pooling.method, pooling.interval)
+    about = describe(source, study, fits, by_study, how, order, valid)
     return TwoStage(
         terms,
         coef,
@@ -135,51 +132,3 @@ def _valid_order(source: Source, study: str) -> str | None:
         return None
     record = source.imputations.record
     return "rubin-first" if (record.across, record.study) == ("within", study) else "meta-first"
-
-
-def _describe(
-    source: Source,
-    study: str,
-    fits: StudyFits,
-    own: ByStudy,
-    pooling: Pooling,
-    order: str | None,
-    valid: str | None,
-) -> Summary:
-    about = source.describe(source.model.describe(int(fits.sizes.sum()), fits.events, None))
-    used = int((own.weights > 0).any(axis=1).sum())
-    methods = [
-        f"Fitted in each of {counted(used, 'study')}. "
-        + describe_method(pooling.method, pooling.interval)
-    ]
-    notes = []
-    if order:
-        first = "Rubin's rules in each study, then meta-analysis"
-        last = "Meta-analysis of each imputation, then Rubin's rules"
-        methods.append(f"{first if order == 'rubin-first' else last} ({order}).")
-    if order != valid:
-        notes.append(f"order={order!r} was asked for; these imputations call for {valid!r}.")
-    if used == 1:
-        notes.append("With one study, heterogeneity is not estimable.")
-    lacking = unmeasured_by_study(source.model, source.model.table.groups(study))
-    for name in source.changing:
-        where = [x for k, x in enumerate(own.labels) if name in lacking[k] and own.weights[k].any()]
-        if where:
-            notes.append(f"Estimates for {name!r} in {listing(where, 12)} rest on imputed values.")
-    terms = np.array(source.model.design.names)
-    nested = [b.columns for b in source.model.design.blocks if b.term[0].calls("within")]
-    status = own.status.copy()
-    for columns in nested:  # a study is not expected to estimate another's centres
-        status[:, columns] = 0
-    grouped: dict[str, list[str]] = {}
-    for label, statuses in zip(own.labels, status, strict=True):
-        for code in np.unique(statuses[statuses > 0]) if statuses.any() else ():
-            which = "any term" if (statuses == code).all() else listing(terms[statuses == code])
-            verdict = f"For {which}" if code == FIRTH else f"No weight for {which}"
-            grouped.setdefault(f"{verdict} in {{}}: {REASONS[code]}.", []).append(label)
-    for text, labels in grouped.items():
-        before, _, after = text.rpartition("{}")
-        notes.append(
-            f"{before}{'study' if len(labels) == 1 else 'studies'} {listing(labels, 12)}{after}"
-        )
-    return replace(about, title=f"Two-stage meta-analysis: {about.title}").adding(methods, notes)

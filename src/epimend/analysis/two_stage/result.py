@@ -32,6 +32,12 @@ class ByStudy:
     weights: FloatArray
     status: IntArray
 
+    def reasons(self) -> np.ndarray:
+        """Why a study has no ordinary estimate; empty where it has one."""
+        reasons = np.array(REASONS, dtype=object)[self.status]
+        reasons[(self.status > FIRTH) & (self.weights > 0)] += ", in some imputations"
+        return reasons
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class TwoStage(Result):
@@ -78,7 +84,7 @@ class TwoStage(Result):
         own, k = self.by_study, self.terms.index(term)
         se = np.where(np.isnan(own.estimates[:, k]), np.nan, np.sqrt(own.variances[:, k]))
         table = wald_table(own.labels, own.estimates[:, k], se, np.inf, level)
-        notes = [REASONS[status] for status in own.status[:, k]]
+        notes = own.reasons()[:, k]
         return table.assign(weight=own.weights[:, k], n=own.sizes, note=notes).rename_axis("study")
 
     def forest(self, term: str, path: PathLike | None = None, title: str | None = None) -> "Figure":

@@ -1,6 +1,5 @@
 """Samples the posterior: a pilot chain, then rounds of all chains until they have converged."""
 
-import os
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -11,6 +10,7 @@ from epimend.core.arrays import BoolArray, FloatArray
 from epimend.core.cluster import active_client
 from epimend.core.parallel import parallel_map, single_threaded
 from epimend.core.progress import track
+from epimend.core.threads import cores
 from epimend.stats.misclassification.coordinates import (
     Bounds,
     Coordinates,
@@ -182,7 +182,7 @@ def _joined(
 
 
 def _default_threads(model: Model) -> int:
-    return (os.cpu_count() or 1) if len(model.members) >= WORK_WORTH_THREADS else 1
+    return cores() if len(model.members) >= WORK_WORTH_THREADS else 1
 
 
 def parameter_bounds(study: Study) -> Bounds:
