@@ -45,7 +45,7 @@ def test_a_failure_while_writing_changes_no_file(run, folder, monkeypatch, failu
         path.write_text("<svg")
         raise failure
 
-    monkeypatch.setattr("epimend.report.style.save", half_written)
+    monkeypatch.setattr("epimend.report.style.saved", half_written)
     Path("old.csv").write_text("kept")
     status, output, _ = run(*COHORT, "--table", "old.csv", "--plot", "p.svg", "--save-plan=p.toml")
     assert (status != 0, output) == (True, "")
