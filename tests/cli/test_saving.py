@@ -41,7 +41,9 @@ def test_a_numbered_file_never_replaces_an_input(run, folder):
 
 @pytest.mark.parametrize("failure", [KeyboardInterrupt, OSError(28, "No space left on device")])
 def test_a_failure_while_writing_changes_no_file(run, folder, monkeypatch, failure):
-    def half_written(_, path):
+    def half_written(figure, path):
+        if path is None:
+            return figure
         path.write_text("<svg")
         raise failure
 

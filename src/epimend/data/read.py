@@ -1,6 +1,5 @@
 """Reading a data file, as people really save it, into a DataFrame."""
 
-import codecs
 from collections.abc import Mapping
 from importlib import import_module
 from pathlib import Path
@@ -98,15 +97,16 @@ def _require_valid_options(reading: Reading) -> None:
     if reading.decimal is not None:
         require_choice("decimal", reading.decimal, (".", ","))
     separator, row = reading.separator, reading.header_row
-    if separator is not None and (len(separator.encode()) != 1 or separator in '"\r\n'):
+    is_byte = isinstance(separator, str) and len(separator.encode()) == 1
+    if separator is not None and (not is_byte or separator in '"\r\n'):
         raise OptionError(f"separator={separator!r} must be one character, such as ';', or 'tab'.")
     if row is not None and (not isinstance(row, int) or row < 1):
         raise OptionError(f"header_row={row!r} must be a whole number; the first row is 1.")
     if reading.dayfirst not in (None, True, False):
         raise OptionError(f"dayfirst={reading.dayfirst!r} must be True or False.")
     try:
-        codecs.lookup(reading.encoding or "utf-8")
-    except LookupError:
+        " ".encode(reading.encoding or "utf-8")
+    except (LookupError, TypeError):
         raise OptionError(
             f"encoding={reading.encoding!r} is not known. Give a name such as 'utf-8' or 'cp1251'."
         ) from None

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -115,7 +116,16 @@ def _as_dates(found: _Dates, dayfirst: bool) -> pd.Series | None:
     pieces = year, "-", month, "-", day, "T", hour, rest, pc.ascii_upper(zone)
     texts = pc.binary_join_element_wise(*pieces, "").to_numpy(zero_copy_only=False)
     try:
-        dates = pd.to_datetime(texts, format="ISO8601", utc=bool(has_zone.true_count), cache=False)
+        dates = _parsed(texts, bool(has_zone.true_count))
     except ValueError:
         return None
     return pd.Series(dates.array.take(found.encoded.indices.fill_null(-1), allow_fill=True))
+
+
+def _parsed(texts: np.ndarray, zoned: bool) -> pd.DatetimeIndex:
+    try:
+        return pd.to_datetime(texts, format="ISO8601", utc=zoned, cache=False)
+    except pd.errors.OutOfBoundsDatetime:  # pandas 2's nanoseconds do not reach 9999-12-31
+        if zoned:
+            raise
+        return pd.DatetimeIndex(texts.astype("datetime64[us]"))

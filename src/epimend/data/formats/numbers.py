@@ -48,7 +48,7 @@ def equal_any(cells: pa.Array, numbers: list[float]) -> pa.Array:
     def equal(distinct: pa.Array) -> pa.Array:
         is_number = pc.and_not(matches(distinct, NUMBER), matches(distinct, r"^0\d"))
         values = pc.if_else(is_number, distinct, None).cast(pa.float64())
-        return pc.is_in(values, pa.array(numbers, pa.float64()))
+        return pa.array(np.isin(values.to_numpy(zero_copy_only=False), numbers))
 
     return by_distinct(cells, equal)
 
