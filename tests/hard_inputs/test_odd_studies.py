@@ -134,6 +134,11 @@ def test_fpama_takes_one_adjustment_from_a_study_too_small_to_correlate_two(corr
     assert "Only one adjustment is used for 'x' in study '1'" in notes(result)
 
 
+def test_fpama_needs_three_studies_that_can_correlate_their_adjustments():
+    with pytest.raises(em.DataError, match="Only 2 studies .* estimates of 'x'.*analyze"):
+        BY_STUDY["fpama"](DATA[(STUDY > 2) | (ROW < 60)], "y")
+
+
 @pytest.mark.parametrize("outcome", ["ill", SURVIVAL])
 def test_fpama_when_all_studies_that_lack_a_confounder_have_no_events(outcome):
     last = STUDY == 6

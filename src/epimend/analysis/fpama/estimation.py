@@ -139,6 +139,12 @@ def _meta_analysed(term: str, estimates: FloatArray, covariances: FloatArray, me
             f"relating it to the partially adjusted ones takes {FEWEST_FULL_STUDIES}. Drop the "
             "least measured confounder, or impute it with analyze(), which assumes more."
         )
+    if (linked := reported[reported[:, 0]].sum(axis=0).min()) < FEWEST_FULL_STUDIES:
+        raise DataError(
+            f"Only {counted(linked, 'study')} with every confounder can correlate its fully and "
+            f"partially adjusted estimates of {term!r}, and it takes {FEWEST_FULL_STUDIES}; the "
+            "rest are too small. Use fewer terms, or impute with analyze(), which assumes more."
+        )
     informative = reported.any(axis=1)
     fits = [
         fit_multivariate_meta(np.where(reported, y, np.nan)[informative], S[informative], method)
