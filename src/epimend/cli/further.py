@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from epimend.cli import values
-from epimend.cli.options import Compare, PerStudy, Reading, Texts, flag, option
+from epimend.cli.options import Compare, PerStudy, Texts, flag, option
+from epimend.cli.reading import Reading
 from epimend.core.errors import OptionError, listing, require_choice
 
 if TYPE_CHECKING:

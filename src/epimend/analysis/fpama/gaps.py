@@ -3,7 +3,7 @@
 import numpy as np
 
 from epimend.analysis.adjustment import model_without
-from epimend.analysis.fpama.study_estimates import Values
+from epimend.core.arrays import FloatArray
 from epimend.core.errors import DataError, counted, listing
 from epimend.data.factors import build_factor
 from epimend.data.table import Groups, Table
@@ -20,7 +20,7 @@ def completed_values(
     m: int,
     seed: int,
     workers: int | None,
-) -> tuple[list[Values], list[str], bool]:
+) -> tuple[list[dict[str, FloatArray]], list[str], bool]:
     """Values with sporadic gaps imputed, how that was done, and whether studies shared models."""
     table, methods, borrowed = model.table, [], False
     completed = [model.values()]

@@ -17,11 +17,11 @@ from epimend.analysis.study_fits import (
 )
 from epimend.core.arrays import FloatArray, IntArray
 from epimend.core.parallel import stream
+from epimend.data.expression import Values
 from epimend.models.model import Model
 from epimend.models.sample import Sample
 from epimend.stats.likelihood import Outcome
 
-Values = dict[str, FloatArray]
 # A correlation that errs towards 1 passes off a chance difference between adjustments as exact.
 FEWEST_DF_TO_CORRELATE = 10
 

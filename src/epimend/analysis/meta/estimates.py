@@ -78,19 +78,13 @@ def read_estimates(
         raise OptionError("correlation= is for several outcomes whose covariances are not given.")
     reported = ~np.isnan(values)
     own = sizes.diagonal(axis1=1, axis2=2) if is_matrix else sizes.reshape(k, p)
-    refuse(labels, ~reported.any(axis=1) | np.isinf(values).any(axis=1), "no finite estimate")
-    invalid = reported & ~(np.isfinite(own) & (own > 0))
-    refuse(labels, invalid.any(axis=1), f"a {kind} that is missing, infinite, zero or negative")
-    if not reported.any(axis=0).all():
-        unreported = np.array(outcomes)[~reported.any(axis=0)]
-        raise DataError(f"No study reports {listing(unreported)}. Leave that outcome out.")
+    _require_valid(labels, outcomes, values, own, kind)
     names = [*_names(estimates, "estimate", p), *_names(spread, kind, p)]
-    for name, column in zip(
-        names, np.hstack([values, np.where(reported, own, np.nan)]).T, strict=True
-    ):
+    own = np.where(reported, own, np.nan)
+    for name, column in zip(names, [*values.T, *own.T], strict=True):
         encode(name, pd.Series(column), kinds.get(name))  # refuses codes such as -99
 
-    sd = np.where(reported, own, np.nan) ** (0.5 if se is None else 1)
+    sd = own ** (0.5 if se is None else 1)
     products = sd[:, :, None] * sd[:, None, :]
     correlations = sizes / products if is_matrix else _equal_correlations(correlation, p)
     correlations = np.where(np.isnan(products), np.eye(p), correlations)
@@ -98,6 +92,23 @@ def read_estimates(
     refuse(labels, ~_valid(correlations), fault)
     covariances = products * (correlations + correlations.mT) / 2
     return Estimates(index, labels, outcomes, values, covariances, tuple(names))
+
+
+def _require_valid(
+    labels: tuple[str, ...],
+    outcomes: tuple[str, ...],
+    values: FloatArray,
+    own: FloatArray,
+    kind: str,
+) -> None:
+    """``own`` holds each estimate's variance or standard error, which ``kind`` names."""
+    reported = ~np.isnan(values)
+    refuse(labels, ~reported.any(axis=1) | np.isinf(values).any(axis=1), "no finite estimate")
+    invalid = reported & ~(np.isfinite(own) & (own > 0))
+    refuse(labels, invalid.any(axis=1), f"a {kind} that is missing, infinite, zero or negative")
+    if not reported.any(axis=0).all():
+        unreported = np.array(outcomes)[~reported.any(axis=0)]
+        raise DataError(f"No study reports {listing(unreported)}. Leave that outcome out.")
 
 
 def matched(values: Any, index: pd.Index | None, what: str) -> Any:

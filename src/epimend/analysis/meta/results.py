@@ -64,6 +64,19 @@ class _OfStudies(Result):
         table = wald_table(self.given.studies, y, se, np.inf, level, {"weight": weights})
         return table.rename_axis("study")
 
+    def _title(self, kind: str) -> str:
+        return f"{kind} of {counted(len(self.given.studies), 'study')}"
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class _OfOneOutcome(_OfStudies):
+    fit: MetaFit | MetaRegressionFit
+
+    def studies(self, exponentiate: bool = False, level: float = 0.95) -> pd.DataFrame:
+        """Each study's estimate, and its share of the weight."""
+        table = self._studies(0, self.fit.weights[0], level)
+        return exponentiated(table) if exponentiate else table
+
     def _heterogeneity(
         self, found: Heterogeneity, level: float, design: FloatArray | None = None
     ) -> pd.Series:
@@ -75,23 +88,15 @@ class _OfStudies(Result):
         names = ["tau2", "tau2_low", "tau2_high", "i2", "i2_low", "i2_high", "q", "q_df"]
         return pd.Series(np.concatenate([*values, found.q_p_value]), [*names, "q_p_value"])
 
-    def _title(self, kind: str) -> str:
-        return f"{kind} of {counted(len(self.given.studies), 'study')}"
-
 
 @dataclass(frozen=True, repr=False, eq=False)
-class MetaAnalysis(_OfStudies):
+class MetaAnalysis(_OfOneOutcome):
     """One outcome pooled over studies."""
 
     fit: MetaFit
 
     def _table(self, level: float) -> pd.DataFrame:
         return meta_table(["Overall"], self.fit, level)
-
-    def studies(self, exponentiate: bool = False, level: float = 0.95) -> pd.DataFrame:
-        """Each study's estimate, and its share of the weight."""
-        table = self._studies(0, self.fit.weights[0], level)
-        return exponentiated(table) if exponentiate else table
 
     def heterogeneity(self, level: float = 0.95) -> pd.Series:
         """τ² and I² (a proportion) with Q-profile limits, and Cochran's Q test."""
@@ -128,7 +133,7 @@ class MetaAnalysis(_OfStudies):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class MetaRegression(_OfStudies):
+class MetaRegression(_OfOneOutcome):
     """One outcome regressed on study-level variables."""
 
     fit: MetaRegressionFit
@@ -140,11 +145,6 @@ class MetaRegression(_OfStudies):
         extra = {"df": fit.df, "tau2": fit.heterogeneity.tau2, "i2": fit.heterogeneity.i2}
         extra = {name: value * each for name, value in extra.items()}
         return wald_table(self.matrix.design.names, unscale @ fit.coef[0], se, fit.df, level, extra)
-
-    def studies(self, exponentiate: bool = False, level: float = 0.95) -> pd.DataFrame:
-        """Each study's estimate, and its share of the weight."""
-        table = self._studies(0, self.fit.weights[0], level)
-        return exponentiated(table) if exponentiate else table
 
     def heterogeneity(self, level: float = 0.95) -> pd.Series:
         """What the moderators leave unexplained: τ², I² and Q, as for a meta-analysis."""

@@ -13,9 +13,9 @@ from epimend.analysis.misclassification.patterns import covariate_mix
 from epimend.analysis.misclassification.posterior import solve
 from epimend.analysis.misclassification.problem import Priors, Problem
 from epimend.analysis.misclassification.summary import methods, notes
-from epimend.core.errors import OptionError, require_choice
+from epimend.core.errors import require_choice
 from epimend.core.files import PathLike
-from epimend.models.result import Result, Summary, side_by_side
+from epimend.models.result import Result, Summary, require_level, side_by_side
 from epimend.stats.misclassification.sampling import Plan
 from epimend.stats.nuts import as_inference_data
 
@@ -206,8 +206,7 @@ class Misclassified(Result):
 
 
 def _described(draws: pd.DataFrame, level: float) -> pd.DataFrame:
-    if not 0 < level < 1:
-        raise OptionError(f"level={level!r} must lie between 0 and 1, such as 0.95.")
+    require_level(level)
     values = draws.to_numpy(float)
     low, high = np.quantile(values, [(1 - level) / 2, (1 + level) / 2], axis=0)
     columns = {"estimate": values.mean(axis=0), "se": values.std(axis=0, ddof=1)}

@@ -7,21 +7,11 @@ import numpy as np
 
 from epimend.analysis.meta.results import describe_method
 from epimend.analysis.source import Source
-from epimend.analysis.study_fits import (
-    REASONS,
-    fit_studies,
-    informative_rows,
-    relations_among,
-)
+from epimend.analysis.study_fits import REASONS, fit_studies, informative_rows, relations_among
 from epimend.analysis.two_stage.result import ByStudy, TwoStage
 from epimend.analysis.two_stage.summary import describe
 from epimend.core.arrays import BoolArray, IntArray
-from epimend.core.errors import (
-    DataError,
-    FormulaError,
-    listing,
-    require_choice,
-)
+from epimend.core.errors import DataError, FormulaError, listing, require_choice
 from epimend.data.table import Groups
 from epimend.models.sample import Sample
 from epimend.stats.meta import INTERVALS, METHODS, fit_meta

@@ -4,6 +4,7 @@ from typing import Any
 from epimend.cli import options as o
 from epimend.cli.findings import IMPUTATION_PLOTS, Findings, Offers
 from epimend.cli.further import Further
+from epimend.cli.reading import Reading, holds_imputations
 from epimend.cli.values import count_or_word
 from epimend.core.errors import OptionError
 
@@ -27,7 +28,7 @@ def command(
     pooling: o.Pooling,
     further: Further,
     running: o.Running,
-    reading: o.Reading,
+    reading: Reading,
 ) -> Findings:
     """Estimate a model despite gaps and errors.
 
@@ -39,7 +40,7 @@ def command(
     options |= imputing.keywords() | running.keywords()
     requests = further.requests(reading)
     data = reading.read_any(file)
-    if further.per_study and imputing.study is None and not o.holds_imputations(file):
+    if further.per_study and imputing.study is None and not holds_imputations(file):
         raise OptionError("--per-study needs --study.")
     analysis = analyze(data, formula, m=count_or_word(m), **options)
     findings = Findings.of(analysis, analysis.seed)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from epimend.cli import options as o
 from epimend.cli import values
 from epimend.cli.findings import Findings, Offers, Part
+from epimend.cli.reading import Reading
 
 if TYPE_CHECKING:
     from epimend.analysis.check import Check
@@ -19,7 +20,7 @@ def command(
     study: o.Study = None,
     kind: o.Kind = None,
     limit: o.Limit = None,
-    reading: o.Reading,
+    reading: Reading,
 ) -> Findings:
     """Show how a file is read, and its gaps."""
     from epimend.analysis.check import check

@@ -3,6 +3,7 @@ from typing import Annotated
 
 from epimend.cli import options as o
 from epimend.cli.findings import Findings, Offers
+from epimend.cli.reading import Reading
 from epimend.cli.values import by_name
 
 OFFERS = Offers(tables=("estimates",), plots=("coefficients",), report=True, estimates=True)
@@ -20,7 +21,7 @@ def command(
     fitting: o.Fitting,
     kind: o.Kind = None,
     workers: o.Workers = None,
-    reading: o.Reading,
+    reading: Reading,
 ) -> Findings:
     """Fit one regression, without imputing.
 

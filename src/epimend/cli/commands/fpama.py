@@ -3,6 +3,7 @@ from typing import Annotated, Any
 
 from epimend.cli import options as o
 from epimend.cli.findings import Findings, Offers
+from epimend.cli.reading import Reading
 from epimend.cli.values import by_name
 
 OFFERS = Offers(
@@ -29,7 +30,7 @@ def command(
     compare: o.Compare = False,
     per_study: o.PerStudy = False,
     running: o.Running,
-    reading: o.Reading,
+    reading: Reading,
 ) -> Findings:
     """Adjust for confounders that some studies lack.
 

@@ -5,6 +5,7 @@ from typer import Argument
 
 from epimend.cli import options as o
 from epimend.cli.findings import IMPUTATION_PLOTS, Findings, Offers, Part
+from epimend.cli.reading import Reading, renumbered
 
 OFFERS = Offers(
     tables=("models",),
@@ -25,7 +26,7 @@ def command(
     modelling: o.Modelling,
     imputing: o.Imputing,
     running: o.Running,
-    reading: o.Reading,
+    reading: Reading,
 ) -> Findings:
     """Write completed data sets, also for R or Stata."""
     from epimend.imputation.api import impute
@@ -36,7 +37,7 @@ def command(
     findings = Findings(
         [Part("models", "", lambda *_: imputations.models())],
         subject=imputations,
-        data=o.renumbered(imputations, first=0),
+        data=renumbered(imputations, first=0),
         remark=paragraphs(repr(imputations).splitlines()),
         seed=imputations.seed,
     )

@@ -4,6 +4,7 @@ from typer import Argument
 
 from epimend.cli import options as o
 from epimend.cli.findings import Findings, Offers
+from epimend.cli.reading import Reading
 from epimend.cli.values import by_name
 from epimend.core.errors import DataError, counted
 
@@ -16,7 +17,7 @@ def command(
     formula: Annotated[str, Argument(metavar="FORMULA", help='Such as "traced ~ age + sex".')],
     lost: Annotated[str, o.option("A yes-or-no column, or a condition: who was lost.", "COLUMN")],
     kind: o.Kind = None,
-    reading: o.Reading,
+    reading: Reading,
 ) -> Findings:
     """Add weights for people lost to follow-up."""
     from epimend.analysis.linkage import linkage_weights

@@ -3,6 +3,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from epimend.cli import options as o
 from epimend.cli.findings import Findings, Offers, Part
+from epimend.cli.reading import Reading
 from epimend.cli.values import by_name
 from epimend.core.errors import OptionError, listing
 
@@ -53,7 +54,7 @@ def command(
     leave_one_out: Annotated[
         bool, o.flag("--leave-one-out", "Print the result without each study in turn.")
     ] = False,
-    reading: o.Reading,
+    reading: Reading,
 ) -> Findings:
     """Meta-analyse a file with a row for each study."""
     from epimend.analysis.meta.api import meta

@@ -5,6 +5,7 @@ from typer import Argument
 
 from epimend.cli import options as o
 from epimend.cli.findings import Findings, Offers
+from epimend.cli.reading import Reading, holds_imputations, load_imputations
 from epimend.cli.values import accuracy, by_name
 from epimend.core.errors import OptionError
 
@@ -55,19 +56,20 @@ def command(
     ] = False,
     running: o.Running,
     validation_sheet: o.Sheet = None,
-    reading: o.Reading,
+    reading: Reading,
 ) -> Findings:
     """Correct a misread binary outcome."""
     from epimend.analysis.misclassification.api import misclassified
     from epimend.models.result import Summary, Tabulated
     from epimend.report import cells
 
-    saved = imputations or o.holds_imputations(file)
+    saved = imputations or holds_imputations(file)
     sources = [(file, reading.sheet)] * (not saved)
     sources += [] if validation is None else [(validation, validation_sheet)]
-    tables = [*([o.load_imputations(file)] if saved else []), *reading.read_all(*sources), None]
+    tables = [load_imputations(file)] if saved else []
+    data, *external = tables + reading.read_all(*sources)
     result = misclassified(
-        tables[0], formula, validation=tables[1], truth=truth,
+        data, formula, validation=external[0] if external else None, truth=truth,
         sensitivity=_measure("sensitivity", sensitivity),
         specificity=_measure("specificity", specificity),
         priors=by_name("--prior", prior, float), kinds=by_name("--kind", kind),

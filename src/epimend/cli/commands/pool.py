@@ -3,6 +3,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from epimend.cli import options as o
 from epimend.cli.findings import Findings, Offers
+from epimend.cli.reading import Reading
 from epimend.core.errors import DataError, OptionError, listing
 
 if TYPE_CHECKING:
@@ -19,7 +20,7 @@ def command(
     term: Annotated[str | None, o.option("Names each row's term, if several.", "COLUMN")] = None,
     df: Annotated[float | None, o.option("Of one complete data set's analysis.", "N")] = None,
     ratio: o.Ratio = None,
-    reading: o.Reading,
+    reading: Reading,
 ) -> Findings:
     """Pool other programs' fits by Rubin's rules.
 

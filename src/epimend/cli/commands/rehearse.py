@@ -3,6 +3,7 @@ from typing import Annotated
 
 from epimend.cli import options as o
 from epimend.cli.findings import Findings, Offers
+from epimend.cli.reading import Reading
 from epimend.cli.values import by_name, count_or_word
 
 OFFERS = Offers(tables=("performance",), plots=("performance",), report=True)
@@ -23,7 +24,7 @@ def command(
     fitting: o.Fitting,
     pooling: o.Pooling,
     running: o.Running,
-    reading: o.Reading,
+    reading: Reading,
 ) -> Findings:
     """Test an analysis by spoiling your own data.
 

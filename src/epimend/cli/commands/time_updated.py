@@ -6,6 +6,7 @@ from typer import Argument
 from epimend.cli import options as o
 from epimend.cli import values
 from epimend.cli.findings import Findings, Offers
+from epimend.cli.reading import Reading
 from epimend.core.errors import counted
 
 OFFERS = Offers(data="The (start, stop] rows.")
@@ -26,7 +27,7 @@ def command(
     ] = None,
     kind: o.Kind = None,
     visits_sheet: o.Sheet = None,
-    reading: o.Reading,
+    reading: Reading,
 ) -> Findings:
     """Build (start, stop] rows from visits."""
     from epimend.analysis.time_updated import time_updated
