@@ -158,6 +158,22 @@ def test_fpama_when_a_covariate_is_constant_in_the_studies_that_lack_a_confounde
     assert own["estimate"] == pytest.approx(alone.coef[1], abs=alone.se[1])
 
 
+@pytest.mark.parametrize("across", ["stratified", "mlmi", "two-stage"])
+@pytest.mark.parametrize("name", ["x", "w"])
+def test_a_variable_that_is_constant_in_one_study_is_still_imputed_in_the_others(across, name):
+    data = BENIGN.assign(**{name: BENIGN[name].mask(ODD, 0.0)})
+    result = em.analyze(data, "y ~ x + w", study="study", across=across, cycles=3, **QUICK)
+    drawn = result.imputations[0][name][data[name].isna()]
+    assert 0.6 < drawn.std() / BENIGN[name].std() < 1.6  # about 50 draws, under drawn parameters
+    assert result.studies(name).loc["1", "weight"] == 0
+
+
+def test_centres_within_a_study_without_events():
+    data = without_events(ODD).assign(centre=ROW // 6 % 2)
+    formula = "ill ~ x + C(study) + within(centre, study)"
+    assert_allclose(*(numbers(em.fit(each, formula)) for each in (data, data[~ODD])), rtol=1e-5)
+
+
 def test_one_study_s_units_cost_no_other_its_estimate():
     data = DATA.assign(y=DATA["y"].mask(ODD, DATA["y"] * 1e9))
     found, plain = (BY_STUDY["two_stage"](each, "y").studies("x") for each in (data, DATA))

@@ -12,7 +12,7 @@ from epimend.core.arrays import BoolArray, FloatArray
 from epimend.core.errors import ConvergenceError
 
 with warnings.catch_warnings():
-    # ArviZ 0.23 announces its next release on import; both are supported here.
+    # ArviZ 0.23, where it is installed already, announces its next release on import.
     warnings.filterwarnings("ignore", r"\s*ArviZ is undergoing", FutureWarning)
     import arviz
     import nutpie
