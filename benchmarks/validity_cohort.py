@@ -1,6 +1,6 @@
 """Bias and coverage of the cohort analyses against a known truth.
 
-python benchmarks/validity_cohort.py [--runs N] [--workers N] [curve categories updated linkage]
+python benchmarks/validity_cohort.py [--runs N] [--workers N] [curve categories updated ...]
 """
 
 import argparse
@@ -13,6 +13,7 @@ import pandas as pd
 
 import epimend as em
 from epimend.simulate.cohort import CD4_ERROR, SBP_ERROR, SBP_MEAN, SBP_SD, cohort
+from epimend.simulate.simulated import Simulated
 from epimend.simulate.study import study
 
 M = 10
@@ -21,6 +22,7 @@ CURVE = "Surv(time, died) ~ pspline(sbp, df=4) + age + male"
 CATEGORIES = "Surv(time, died) ~ cut(cd4, [50, 100, 200]) + age + male"
 UPDATED = "Surv(start, stop, died) ~ log(cd4) + suppressed + sbp + I(sbp^2) + age + male"
 LINKAGE = "Surv(time, died) ~ age + male"
+MATCHED = "Surv(time, case) ~ x + z + strata(set)"
 SURVIVAL = "survival at 1000 days"
 
 
@@ -83,20 +85,43 @@ def linkage(simulated, seed):
     }
 
 
+def matched_sets(sets, seed):
+    """Each set has a case and two controls from its own neighbourhood, which shifts x."""
+    z = seed.normal(size=(sets, 300))
+    x = seed.normal(seed.normal(0, 0.8, (sets, 1)) + 0.4 * z)
+    case = 2 + (0.7 * x + 0.5 * z + seed.gumbel(size=x.shape))[:, 2:].argmax(axis=1)
+    chosen = np.arange(sets).repeat(3), np.c_[case, 0 * case, 0 * case + 1].ravel()
+    complete = pd.DataFrame(
+        {"set": chosen[0], "case": chosen[1] > 1, "x": x[chosen], "z": z[chosen]}
+    )
+    complete["time"] = 1.0
+    data = complete.assign(x=seed.normal(complete["x"], 0.5)).mask(
+        (seed.random((3 * sets, 1)) < 0.3) & (complete.columns == "x")
+    )
+    return Simulated(data, MATCHED, pd.Series({"x": 0.7, "z": 0.5}), complete)
+
+
+def matched(simulated, seed):
+    return analysis(simulated.data, MATCHED, seed, errors={"x": 0.5}).analyses()
+
+
 # Name: analyses, the simulator's options and the number of runs.
 DESIGNS = {
     "curve": (curves, {"n": 5000}, 150),
     "categories": (categories, {"n": 5000}, 300),
     "updated": (updated, {"n": 4000, "visits": True}, 100),
     "linkage": (linkage, {"n": 5000, "loss": True}, 500),
+    "matched": (matched, {"sets": 1000}, 200),
 }
 
 
 def run(name, runs, workers):
     analyses, options, usual = DESIGNS[name]
-    truth = population().get(name)
+    truth = None if name in ("updated", "matched") else population()[name]
 
     def generator(rng):
+        if name == "matched":
+            return matched_sets(seed=rng, **options)
         simulated = cohort(seed=rng, **options)
         own = simulated.truth[["log(cd4)", "suppressed"]] if truth is None else truth
         return replace(simulated, truth=own)

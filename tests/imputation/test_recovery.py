@@ -276,6 +276,28 @@ def test_matched_sets():
     assert distance(result, {"x": 0.7}) < 4 < distance(result.analyses()["imputed"], {"x": 0.7})
 
 
+def test_imputed_values_of_a_matched_set_resemble_each_other():
+    rng, sets = np.random.default_rng(1), np.repeat(np.arange(6000), 3)
+    z = rng.normal(size=len(sets))
+    x = rng.normal(rng.normal(0, 1.5, 6000)[sets] + 0.7 * z)
+    utility = (0.7 * x + rng.gumbel(size=len(x))).reshape(-1, 3)
+    case = (utility == utility.max(axis=1, keepdims=True)).ravel()
+    data = pd.DataFrame({"set": sets, "time": 1.0, "case": case, "z": z})
+    data["x"] = hidden(x, 0 * x, rng)
+    result = em.analyze(data, "Surv(time, case) ~ x + z + strata(set)", m=5, seed=1)
+    # Drawn one by one, they differ too much within sets, and z takes over part of the effect.
+    assert distance(result, {"x": 0.7, "z": 0}) < 4
+
+
+def test_codes_that_are_only_picked_out_have_no_order():
+    rng, n = np.random.default_rng(1), 10_000
+    x = rng.normal(size=n)
+    status = np.where(rng.logistic(size=n) < x - 1, 1, rng.choice([0, 2], n))
+    data = pd.DataFrame({"x": x, "status": hidden(status, 0 * x, rng)})
+    result = em.analyze(data, "status == 1 ~ x", m=10, seed=1)
+    assert distance(result, {"x": 1}) < 4
+
+
 def test_a_skewed_marker_is_imputed_on_a_scale_that_suits_it():
     rng, n = np.random.default_rng(1), 20_000
     x = rng.normal(size=n)

@@ -177,3 +177,17 @@ def test_printing_shows_ratios_and_keeps_names_as_text(data):
     assert f"{np.exp(fit.coef[1]):.1f}" in repr(fit)
     assert "<b>[red] " in repr(fit)
     assert "<b>" not in fit._repr_html_()
+
+
+def test_strata_with_very_different_risk_scores():
+    rng, site = np.random.default_rng(1), np.arange(400) % 4
+    x = rng.normal(size=400)
+    data = pd.DataFrame({"site": site, "x": x, "time": rng.exponential(np.exp(-x)), "died": 1})
+    formula = "Surv(time, died) ~ x + strata(site)"
+    # A shift within each stratum leaves the partial likelihood as it was.
+    for options in ({}, {"cluster": "id"}):
+        plain, shifted = (
+            em.fit(data.assign(x=x + step * site, id=data.index), formula, **options).table()
+            for step in (0, 20)
+        )
+        pd.testing.assert_frame_equal(shifted, plain, rtol=1e-6)

@@ -76,6 +76,8 @@ def declare(
                 "Give Error(sensitivity=, specificity=) or Error(gold=)."
             )
     elif column.discrete:
+        if name not in table.kinds and _only_picked_out(name, role.uses):
+            column = replace(column, kind="nominal") if column.kind == "ordinal" else column
         return _discrete(column, table, error and error[1])
     elif error and error[1].sensitivity is not None:
         raise OptionError(f"Sensitivity and specificity need a two-valued column, unlike {name!r}.")
@@ -103,6 +105,13 @@ def declare(
     elif error:
         declared = _with_noise(declared, variable, table, error[1])
     return _with_priors(declared, table, priors) if priors else declared
+
+
+def _only_picked_out(name: str, uses: Sequence[Expression]) -> bool:
+    """Whether the formula only tests for some of its codes, as in status == 2, with no order."""
+    nodes = [node for use in uses for node in use.walk()]
+    tests = [x for x in nodes if isinstance(x, Call) and x.function in ("==", "!=")]
+    return 0 < sum(Name(name) in test.arguments for test in tests) == nodes.count(Name(name))
 
 
 def _working_scale(column: Column, options: Options, role: Role) -> Scale:

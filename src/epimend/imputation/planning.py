@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from epimend.core.arrays import IntArray
 from epimend.core.errors import OptionError
 from epimend.data.design import Design
 from epimend.data.expression import Name
@@ -12,7 +13,14 @@ from epimend.data.formula import variables_of
 from epimend.imputation.choice import is_jointly_normal
 from epimend.imputation.conditionals import after_last_contact, choose_conditional
 from epimend.imputation.options import MULTILEVEL, as_names
-from epimend.imputation.predictors import Predictor, is_own_column, last_contact, predictors_of
+from epimend.imputation.predictors import (
+    Predictor,
+    is_own_column,
+    last_contact,
+    matched_sets,
+    predictors_of,
+    set_mean,
+)
 from epimend.imputation.problem import Problem
 from epimend.imputation.steps import Step
 from epimend.imputation.variables import Discrete, Variable
@@ -26,6 +34,10 @@ def plan_steps(problem: Problem, design: Design | None, across: str | None) -> l
     if is_jointly_normal(problem) and not (problem.surrogates or any(x.latent for x in variables)):
         design = None  # regressing on the outcome is then compatible as it stands
     steps = [_step(problem, variable, available, design, across, normal) for variable in variables]
+    plain = problem.studies is None and problem.weights is None and problem.trend is None
+    if plain and (sets := matched_sets(problem)) is not None and sets.any():
+        means = {predictor: set_mean(predictor, sets) for predictor in available}
+        steps = [_within_sets(step, sets, means) for step in steps]
     if len(steps) == 1 and not (steps[0].accepts or steps[0].variable.latent):
         return [replace(steps[0], alone=True)]
     # The analysis model is drawn at the start of a cycle, so the steps that use it come first.
@@ -74,6 +86,27 @@ def _step(
     if across in MULTILEVEL and asked is None and model_name != "pmm":
         return _multilevel(step, across)
     return replace(step, across=across and "stratified")
+
+
+def _within_sets(step: Step, sets: IntArray, means: dict[Predictor, Predictor]) -> Step:
+    """A random intercept ties the draws of one set together.
+
+    Drawn one by one, they would differ too much, and the analysis sees only those differences.
+    """
+    from epimend.imputation.multilevel import multilevel_conditional
+
+    variable, options = step.variable, step.problem.options
+    suitable = step.model_name in ("linear", "logistic", "ordinal", "multinomial")
+    ordinary = variable.units is None and step.population is None
+    if not (suitable and ordinary) or variable.name in options.models:
+        return step
+    # Predictors of no variable hold the other rows' readings, which the intercept replaces.
+    own = [predictor for predictor in step.predictors if predictor.variables]
+    kind = "logistic" if isinstance(variable, Discrete) else "linear"
+    return replace(
+        step, model_name=f"multilevel {kind}", model=multilevel_conditional("mlmi", False),
+        predictors=(*own, *(means[predictor] for predictor in own)), sets=sets,
+    )  # fmt: skip
 
 
 def _odds_shift(problem: Problem, variable: Discrete) -> np.ndarray:

@@ -14,10 +14,11 @@ from epimend.data.formula import is_levels_of, variables_of
 from epimend.imputation.problem import Problem
 from epimend.imputation.variables import Continuous, Discrete, Variable
 from epimend.models.model import Model
-from epimend.stats.codes import mean_of_mates
+from epimend.stats.codes import compact, mean_of_mates, sum_by
 from epimend.stats.risk_sets import nelson_aalen
 
 MOST_STRATA_AS_PREDICTORS = 100
+FEWEST_SETS, LARGEST_SET = 15, 15
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +66,7 @@ def predictors_of(problem: Problem) -> list[Predictor]:
         predictors.append(Predictor(str(offset), names, role, partial(_row, offset.evaluate)))
         covered |= names - uncertain
     for stratum in response.strata:
-        if len(stratum.levels) > MOST_STRATA_AS_PREDICTORS:
+        if _are_sets(stratum, model):
             covered |= set(stratum.argument.variables)
     for name, variable in problem.variables.items():
         if name not in covered:
@@ -74,14 +75,37 @@ def predictors_of(problem: Problem) -> list[Predictor]:
     return predictors + _outcome_summaries(problem, model)
 
 
+def matched_sets(problem: Problem) -> IntArray | None:
+    """The strata, where they are too many or too small to have a column each."""
+    if (model := problem.model) is None:
+        return None
+    for stratum in model.response.strata:
+        known = problem.uncertain.keys().isdisjoint(stratum.argument.variables)
+        if known and _are_sets(stratum, model):
+            return compact(stratum.codes(problem.values))
+    return None
+
+
+def _are_sets(stratum: Categorical, model: Model) -> bool:
+    count = len(stratum.levels)
+    small = count >= FEWEST_SETS and len(model.table) < LARGEST_SET * count
+    return small or count > MOST_STRATA_AS_PREDICTORS
+
+
+def set_mean(predictor: Predictor, sets: IntArray) -> Predictor:
+    """A covariate may go with another differently between sets and within (Mundlak 1978)."""
+    name, compute = f"the set's mean {predictor.name}", partial(_set_mean, predictor.compute, sets)
+    return Predictor(name, predictor.variables, predictor.role, compute)
+
+
+def _set_mean(compute: Callable, sets: IntArray, values: Values) -> FloatArray:
+    return (sum_by(sets, compute(values).T).T / np.bincount(sets)).take(sets, axis=1)
+
+
 def _cluster_means(problem: Problem) -> list[Predictor]:
     """Imputed values must resemble their cluster's, or intervals come out too narrow."""
     clusters, found = problem.clusters, []
-    strata = problem.model.response.strata if problem.model else []
-    for stratum in strata if clusters is None else ():
-        known = problem.uncertain.keys().isdisjoint(stratum.argument.variables)
-        if known and len(stratum.levels) > MOST_STRATA_AS_PREDICTORS:  # matched sets, say
-            clusters = stratum.codes(problem.values)
+    clusters = matched_sets(problem) if clusters is None else clusters
     if clusters is None:
         return []
     outcomes = problem.model.response.variables if problem.model else ()

@@ -75,6 +75,7 @@ class Step:
     varying: tuple[Predictor, ...] = ()  # the first predictors, whose effects differ by study
     population: BoolArray | None = None  # the rows that resemble the unknown ones, if not all
     shift: FloatArray | None = None  # (levels,)
+    sets: IntArray | None = None  # matched sets, each with a random intercept
     of_studies: bool = False  # it describes whole studies, and is predicted from their means
     alone: bool = False  # no other step changes this one's data
 
@@ -183,6 +184,9 @@ class Step:
         X = space.predictors.gathered(columns, fit_rows)
         X_new = X if everywhere else space.predictors.gathered(columns, self.targets)
         by_study = None
+        if (sets := self.sets) is not None:
+            codes = sets[fit_rows], sets[self.targets]
+            by_study = StudyCodes(sets.max() + 1, *codes, np.zeros(1, dtype=np.intp), self.alone)
         if studies is not None:
             codes = studies.codes[fit_rows], studies.codes[self.targets]
             if self.of_studies:

@@ -49,8 +49,9 @@ class Cox(Outcome):
         at_risk = sets.first < sets.last
         mid_stratum = np.zeros(count + 1, dtype=bool)
         mid_stratum[1:count] = sets.strata[1:] == sets.strata[:-1]
-        self.joins = (sets.last * at_risk).astype(np.uint32)
-        self.goes = (sets.first * (at_risk & mid_stratum[sets.first])).astype(np.uint32)
+        self.joins = sets.last * at_risk
+        self.goes = sets.first * (at_risk & mid_stratum[sets.first])
+        self.late_entry = bool(self.goes.any())
 
     def hazards(self, X: FloatArray, eta: FloatArray) -> Hazards:
         """``eta`` includes the offset."""
@@ -58,8 +59,8 @@ class Cox(Outcome):
         risk = np.exp(eta - peak)
         sums = np.zeros((X.shape[1] + 1, len(sets.rows) + 1))
         _sum_risk_sets(
-            np.ascontiguousarray(X.T), self.weighted(risk), self.joins, self.goes,
-            sets.rows, sets.strata, sets.tie_starts, self.gone, sums,
+            np.ascontiguousarray(X.T), self.weighted(risk), self.joins.view(np.uintp),
+            self.goes.view(np.uintp), sets.rows, sets.strata, sets.tie_starts, self.gone, sums,
         )  # fmt: skip
         totals = sums[0, 1:]
         return Hazards(peak, risk, totals, (sums[1:, 1:] / totals).T, self.deaths / totals)
@@ -70,10 +71,15 @@ class Cox(Outcome):
     def lived_through(self, increments: FloatArray) -> FloatArray:
         """Sum per-event increments over each row's time at risk, allowing for ties."""
         sets = self.sets
-        total = sets.accumulated(increments)
+        running = np.zeros(len(increments) + 1)
+        # Starting afresh in each stratum keeps a small hazard from being lost beside a large one.
+        _sum_within(increments, sets.strata, running)
+        total = running.take(self.joins)
+        if self.late_entry:
+            total -= running.take(self.goes)
         if self.splits_ties:
-            missed = np.add.reduceat((increments.T * self.gone).T, sets.tie_starts[:-1])
-            total[sets.rows] -= np.repeat(missed, sets.tie_sizes, axis=0)
+            missed = np.add.reduceat(increments * self.gone, sets.tie_starts[:-1])
+            total[sets.rows] -= np.repeat(missed, sets.tie_sizes)
         return total
 
     def derivatives(self, X: FloatArray, coef: FloatArray) -> Derivatives:
@@ -118,11 +124,17 @@ class Cox(Outcome):
 
 
 @njit(cache=True, nogil=True)
+def _sum_within(increments: FloatArray, strata: IntArray, running: FloatArray) -> None:
+    for e in range(len(increments)):
+        running[e + 1] = increments[e] + (running[e] if strata[e] == strata[e - 1] else 0.0)
+
+
+@njit(cache=True, nogil=True)
 def _sum_risk_sets(
     columns: FloatArray,
     risk: FloatArray,
-    joins: NDArray[np.uint32],
-    goes: NDArray[np.uint32],
+    joins: NDArray[np.uintp],
+    goes: NDArray[np.uintp],
     rows: IntArray,
     strata: IntArray,
     tie_starts: IntArray,
