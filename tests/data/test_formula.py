@@ -52,7 +52,7 @@ def test_random_effects():
         "y ~ __import__('os').getcwd()", "y ~ x.sum()", "y ~ x[0]", "y ~ (lambda: 1)()", "y ~ x^2",
         "y ~ eval('1')", "y ~ x +", "y", "y ~ x ~ z", "y ~ 2", "y ~ x + z > 1", "y ~ .", "",
         "y ~ log(x, 2)", "y ~ ns(x)", "y ~ " + "(" * 500 + "x" + ")" * 500, "y ~ strata(x)",
-        "y ~ " + "*".join(f"x{k}" for k in range(30)),
+        "y ~ " + "*".join(f"x{k}" for k in range(30)), "y ~ !x + z",
     ],
     ids=lambda text: text[:30],
 )  # fmt: skip

@@ -210,7 +210,7 @@ def _product(node: Expression, seen: dict[Expression, int]) -> TermSet:
         return terms
     if isinstance(node, Name) and node.name == ".":
         raise FormulaError("List the columns instead of '.', so that no ID becomes a predictor.")
-    compares = isinstance(node, Call) and node.function in (*COMPARISONS, "&")
+    compares = isinstance(node, Call) and node.function in (*COMPARISONS, "&", "!")
     if compares and any(part.calls("+", "-") for part in node.walk()):
         raise FormulaError(f"In {node}, wrap the comparison in I(), as in I(age > 50).")
     if not _small(node).variables:
