@@ -176,3 +176,21 @@ def test_a_rehearsal_resamples_the_groups_of_a_random_effect():
     found = study.table().loc["complete cases", "x"]
     # Resampling rows gives a ratio near 0.15; twelve runs estimate an SD to about a fifth.
     assert 0.5 < found["empirical_se"] / found["model_se"] < 2
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("hiv", {"n": 0}),
+        ("hiv", {"n": 10**10}),
+        ("hiv", {"seed": -1}),
+        ("cohort", {"n": 2.5}),
+        ("scenario", {"n": "many", "name": "replicates"}),
+        ("meta", {"studies": 10**5, "size": 10**5}),
+        ("consortium", {"unmeasured": 24}),
+        ("dental", {"children": 10**6}),
+    ],
+)
+def test_generators_refuse_impossible_settings(name, settings):
+    with pytest.raises(em.EpimendError, match=next(iter(settings))):
+        getattr(em.simulate, name)(**settings)

@@ -19,7 +19,7 @@ from epimend.core.files import PathLike, replacing
 BLUE, VERMILION, GREEN, ORANGE = "#0072B2", "#D55E00", "#009E73", "#E69F00"
 PURPLE, SKY = "#CC79A7", "#56B4E9"
 PALETTE = (BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY)
-INK, GREY, LIGHT_GREY = "#1A1A1A", "#666666", "#D9D9D9"
+INK, GREY = "#1A1A1A", "#666666"
 FONT_SIZE = 9
 FORMATS = ("svg", "png", "pdf")
 

@@ -11,8 +11,7 @@ from epimend.analysis.linkage import linkage_weights
 from epimend.analysis.time_updated import time_updated
 from epimend.core.arrays import BoolArray, FloatArray
 from epimend.imputation.error_model import Error
-from epimend.imputation.options import require_count
-from epimend.simulate.simulated import Seed, Simulated
+from epimend.simulate.simulated import Seed, Simulated, random_numbers, require_sizes
 
 VISIT_DAYS, MOST_VISITS = 182, 10
 CD4_ERROR, SBP_ERROR, ACCURACY = 0.26, 8.0, 0.985
@@ -51,8 +50,8 @@ def cohort(
         People drop out, above all men who are about to die. Some are traced, and the rest are
         censored at ``last_contact``. Adds ``lost``, ``traced`` and ``linkage_weight``.
     """
-    require_count("n", n, 10_000_000)
-    rng = np.random.default_rng(seed)
+    require_sizes(n=n)
+    rng = random_numbers(seed)
     true = _people(n, rng)
     log_cd4, suppressed = _markers(true, visits, rng)
     true["time"], true["died"] = _survival(true, log_cd4, suppressed, rng)

@@ -11,6 +11,7 @@ from scipy import special
 
 from epimend.core.errors import OptionError
 from epimend.core.parallel import resolve_seed, stream
+from epimend.simulate.simulated import require_sizes
 
 FORMULA = "caries ~ age + girl + molar + occlusal + (1 | child/tooth) + (1 | examiner)"
 ACCURACY_FORMULA = "~ molar + occlusal"
@@ -50,10 +51,9 @@ def dental(
     molars, which make up 40% of the main survey's teeth and ``validation_molar_share`` of the
     validation study's, so one overall sensitivity does not carry over.
     """
-    sizes = {"children": children, "teeth": teeth, "surfaces": surfaces, "examiners": examiners}
-    for name, size in {**sizes, "validation_children": validation_children}.items():
-        if not isinstance(size, int | np.integer) or size < 1:
-            raise OptionError(f"{name}={size!r} must be a whole number, one or more.")
+    require_sizes(children=children, teeth=teeth, surfaces=surfaces)
+    require_sizes(validation_children=validation_children, teeth=teeth, surfaces=surfaces)
+    require_sizes(examiners=examiners)
     if not 0 <= validation_molar_share <= 1:
         raise OptionError(f"validation_molar_share={validation_molar_share!r} must be 0 to 1.")
     if len(sds) != 3 or min(sds) < 0:

@@ -6,7 +6,7 @@ from scipy import special
 
 from epimend.core.arrays import FloatArray
 from epimend.core.errors import OptionError, require_choice
-from epimend.simulate.simulated import Seed, Simulated
+from epimend.simulate.simulated import Seed, Simulated, random_numbers, require_sizes
 
 MECHANISMS = ("early", "late")
 
@@ -35,7 +35,8 @@ def hiv(
     null_covariates
         Add four covariates that depend on the markers but have no effect.
     """
-    rng = np.random.default_rng(seed)
+    require_sizes(n=n)
+    rng = random_numbers(seed)
     ranks = _clayton(rng, 6 if null_covariates else 2, n)
     markers = np.array([[4.286], [10.76 / np.log(10)]])
     markers = markers + np.array([[1.086], [1.8086 / np.log(10)]]) * special.ndtri(ranks[:2])

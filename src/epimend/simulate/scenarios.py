@@ -12,7 +12,7 @@ from epimend.analysis.fitting import fit
 from epimend.core.arrays import FloatArray
 from epimend.core.errors import require_choice
 from epimend.imputation.error_model import Error
-from epimend.simulate.simulated import Seed, Simulated
+from epimend.simulate.simulated import Seed, Simulated, random_numbers, require_sizes
 
 ERROR_SD = 0.5  # a reliability of 0.8
 Rng = np.random.Generator
@@ -21,7 +21,8 @@ Rng = np.random.Generator
 def scenario(name: str, n: int = 2000, *, seed: Seed = None) -> Simulated:
     """One of ``SCENARIOS``. The exposure ``x`` is standard normal unless it is binary."""
     require_choice("scenario", name, SCENARIOS)
-    return SCENARIOS[name](n, np.random.default_rng(seed))
+    require_sizes(n=n)
+    return SCENARIOS[name](n, random_numbers(seed))
 
 
 def survival(eta: FloatArray, rng: Rng) -> dict[str, FloatArray]:

@@ -6,7 +6,7 @@ from scipy.special import expit
 
 from epimend.core.errors import OptionError, require_choice
 from epimend.simulate.scenarios import binary, hidden, survival
-from epimend.simulate.simulated import Seed, Simulated
+from epimend.simulate.simulated import Seed, Simulated, random_numbers, require_sizes
 
 
 def meta(
@@ -35,7 +35,8 @@ def meta(
     require_choice("family", family, ("gaussian", "binomial", "cox"))
     if scenario not in range(1, 6):
         raise OptionError(f"scenario={scenario!r} must be a whole number from 1 to 5.")
-    rng = np.random.default_rng(seed)
+    require_sizes(studies=studies, size=size)
+    rng = random_numbers(seed)
     sizes = np.rint(size * np.linspace(1 - 0.375 * unequal, 1 + 0.375 * unequal, studies))
     study = np.repeat(np.arange(studies), sizes.astype(int))
 
@@ -80,7 +81,11 @@ def consortium(
         Whether to add age band, sex, smoking, and fruit and vegetable intake.
     """
     require_choice("confounder", confounder, ("binary", "continuous"))
-    rng = np.random.default_rng(seed)
+    require_sizes(studies=studies)
+    require_sizes(n=n)
+    if unmeasured is not None and unmeasured not in range(studies + 1):
+        raise OptionError(f"unmeasured={unmeasured!r} must be a whole number from 0 to {studies}.")
+    rng = random_numbers(seed)
     shares = rng.uniform(0.4, 1.6, studies)
     study = np.sort(rng.choice(studies, n, p=shares / shares.sum()))
 
