@@ -28,8 +28,8 @@ def choose_method(problem: Problem, across: str | None) -> str:
         return "chained" if options.method == "auto" else options.method
     if across in MULTILEVEL:
         # These models hold the outcome themselves, which is enough while all is linear.
-        latent = any(variable.latent for variable in problem.uncertain.values())
-        return "chained" if is_linear(problem) and not latent else "compatible"
+        plain = not any(x.latent or x.irregular for x in problem.uncertain.values())
+        return "chained" if is_linear(problem) and plain else "compatible"
     if options.method == "compatible":
         return "compatible"
     quick = across == "within" or few_studies(problem)
@@ -74,7 +74,7 @@ def _is_normal(variable: Variable) -> bool:
         isinstance(variable, Continuous)
         and variable.censoring is None
         and variable.units is None
-        and not variable.count
+        and not (variable.count or variable.irregular)
     )
 
 

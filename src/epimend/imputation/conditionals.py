@@ -7,14 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from epimend.core.arrays import FloatArray, IntArray
+from epimend.core.arrays import BoolArray, FloatArray, IntArray
 from epimend.core.errors import OptionError, require_choice
 from epimend.imputation.variables import Continuous, Discrete, Variable
 from epimend.stats.categorical import Multinomial, Ordinal
 from epimend.stats.glm import Binomial, Gaussian, Poisson
 from epimend.stats.likelihood import Likelihood
 from epimend.stats.posterior import Draw, draw_parameters
-from epimend.stats.predictive import Categorical, Normal, Predictive, Sampled, matched_donors
+from epimend.stats.predictive import (
+    DONORS,
+    Categorical,
+    Normal,
+    Predictive,
+    Sampled,
+    matched_donors,
+)
 
 FEWEST_FOR_MATCHING = 50  # observed values; fewer leave too few close donors
 
@@ -41,6 +48,7 @@ class Task:
     clusters: IntArray | None
     memory: dict[str, Any]  # kept between cycles, for warm starts
     studies: StudyCodes | None = None
+    shaped: bool = False  # whether normal residuals should give way to their own shape
 
     def draw(self, likelihood: Likelihood, rng: np.random.Generator) -> Draw:
         previous = self.memory.get("draw")
@@ -53,7 +61,12 @@ Conditional = Callable[[Task, np.random.Generator], Predictive]
 
 
 def linear(task: Task, rng: np.random.Generator) -> Predictive:
-    return _normal(task, task.draw(Gaussian(task.y, task.weights), rng))
+    draw = task.draw(Gaussian(task.y, task.weights), rng)
+    normal = _normal(task, draw)
+    if not (task.shaped and normal.sd):
+        return normal
+    fitted = task.X @ draw.mode
+    return normal.shaped_like((task.y - fitted) / (task.y - fitted).std(), fitted, rng)
 
 
 def _normal(task: Task, draw: Draw) -> Normal:
@@ -62,13 +75,34 @@ def _normal(task: Task, draw: Draw) -> Normal:
     return Normal(task.X_new @ draw.coef, np.sqrt(draw.variance))
 
 
-def matching(task: Task, rng: np.random.Generator) -> Predictive:
-    """Predictive mean matching (Little 1988): every draw is a value that someone has."""
+def matching(task: Task, rng: np.random.Generator, widely: bool = False) -> Predictive:
+    """Predictive mean matching (Little 1988): every draw is a value that someone has.
+
+    ``widely`` takes enough donors to stand for a distribution, which the outcome can then weigh.
+    """
     draw = task.draw(Gaussian(task.y, task.weights), rng)
     if draw.variance < 1e-9 and isinstance(task.variable, Continuous):
         return _normal(task, draw)
-    donors = matched_donors(task.X @ draw.mode, task.X_new @ draw.coef, task.weights, rng)
+    count = max(int(len(task.y) ** 0.6), 20) if widely else DONORS
+    donors = matched_donors(task.X @ draw.mode, task.X_new @ draw.coef, task.weights, rng, count)
     return Sampled(lambda rng: task.y[donors(rng)])
+
+
+def by_class(holds: BoolArray, task: Task, rng: np.random.Generator) -> Predictive:
+    """Whether a condition holds, as the analysis models it; then a matched value that agrees."""
+    counted = np.ones(len(holds), dtype=bool) if task.weights is None else task.weights > 0
+    classes = [np.flatnonzero(counted & ~holds), np.flatnonzero(counted & holds)]
+    if not all(map(len, classes)):
+        return matching(task, rng)
+    binary = replace(task, y=holds.astype(float), memory=task.memory.setdefault("class", {}))
+    chosen = logistic(binary, rng).sample(rng)
+    draw = task.draw(Gaussian(task.y, task.weights), rng)
+    fitted, new, values = task.X @ draw.mode, task.X_new @ draw.coef, np.empty(len(chosen))
+    for level, rows in enumerate(classes):
+        weights = None if task.weights is None else task.weights[rows]
+        donors = matched_donors(fitted[rows], new[chosen == level], weights, rng)
+        values[chosen == level] = task.y[rows[donors(rng)]]
+    return Sampled(lambda _: values)
 
 
 def logistic(task: Task, rng: np.random.Generator) -> Predictive:
@@ -97,12 +131,11 @@ def count(task: Task, rng: np.random.Generator) -> Predictive:
     model = Poisson(y, np.ones(len(y)) if task.weights is None else task.weights)
     draw = task.draw(model, rng)
     eta = task.X @ draw.mode
-    fitted = np.exp(eta)
-    excess = model.weighted((y - fitted) ** 2 - y).sum() / model.weighted(fitted**2).sum()
+    excess = model.overdispersion(eta)
     mean = np.exp(np.minimum(task.X_new @ draw.coef, eta.max() + 3))
 
     def sample(rng: np.random.Generator) -> FloatArray:
-        rate = mean * rng.gamma(1 / excess, excess, len(mean)) if excess > 1e-6 else mean
+        rate = mean * rng.gamma(1 / excess, excess, len(mean)) if excess else mean
         return variable.encode(rng.poisson(rate).astype(np.float64))
 
     return Sampled(sample)

@@ -65,7 +65,9 @@ def declare(
     error: tuple[Scale, Error] | None,
 ) -> Declared:
     column, model = table[name], options.models.get(name)
-    if column.storage == "number" and (role.count or model in ("linear", "count")):
+    if column.storage == "number" and (
+        (role.count and column.kind != "binary") or model in ("linear", "count")
+    ):
         column = replace(column, kind="continuous" if model == "linear" else "count")
     priors = {row: prior for (row, target), prior in options.priors.items() if target == name}
     additive = error is not None and error[1].sensitivity is None and error[1].gold is None

@@ -21,8 +21,11 @@ from epimend.imputation.planning import plan_steps
 from epimend.imputation.predictor_matrix import PredictorMatrix
 from epimend.imputation.predictors import label_of
 from epimend.imputation.problem import Problem
-from epimend.imputation.steps import StepState, Workspace
+from epimend.imputation.rivals import RivalModel, depends_on, other_exits
+from epimend.imputation.steps import StepState
 from epimend.imputation.variables import Continuous, Discrete
+from epimend.imputation.workspace import Workspace
+from epimend.stats.likelihood import Outcome
 from epimend.stats.posterior import weak_prior
 
 
@@ -33,7 +36,7 @@ class Chain:
     rng: np.random.Generator
     draws: Draws = field(default_factory=dict)
     states: list[StepState] = field(default_factory=list)
-    outcome_memory: dict = field(default_factory=dict)
+    outcome_memory: dict[int, dict] = field(default_factory=dict)  # for each outcome model
     trace: list[FloatArray] = field(default_factory=list)
 
     @property
@@ -52,6 +55,7 @@ class Loop:
         self.predictors = list(dict.fromkeys(p for step in self.steps for p in step.predictors))
         if not any(step.accepts for step in self.steps):
             self.design = None
+        self.rivals: dict[str, Outcome] = {}
         self.iterates = not self.steps[0].alone
         self.traced = [f"mean of {label_of(step.variable)}" for step in self.steps]
         if self.design is not None:
@@ -84,7 +88,19 @@ class Loop:
         """A chain that starts from a draw under the joint normal model."""
         initial = joint.draw(rng)
         draws = {step.variable.name: initial[step.variable.name] for step in self.steps}
+        for step in self.steps:
+            variable = step.variable
+            # Metropolis steps would never bring back a value that an extreme outcome flung out.
+            if step.accepts and isinstance(variable, Continuous) and variable.censoring is None:
+                ends = np.nanmin(variable.recorded), np.nanmax(variable.recorded)
+                draws[variable.name] = np.clip(draws[variable.name], *ends)
         return self._resting(Chain(rng, draws, [StepState() for _ in self.steps]))
+
+    def find_rivals(self, chain: Chain) -> None:
+        """Judging by one chain's start, add the other exits that depend on imputed values."""
+        if self.design is not None and (exits := other_exits(self.problem)):
+            main = self._workspace(chain.draws).outcomes[0]
+            self.rivals = {x: exits[x] for x in exits if depends_on(exits[x], main, self.watched)}
 
     def advance(self, chain: Chain, cycles: int, redraw_errors: bool) -> Chain:
         """Run more cycles; ``redraw_errors`` first draws any estimated error parameters anew."""
@@ -105,15 +121,15 @@ class Loop:
                     chain.draws[step.variable.name] = step.update(
                         step.task(space, *own, state.memory), space, state, rng
                     )
-                if space.outcome is not None:
-                    space.outcome.refresh(space.values, list(chain.draws))
+                if space.outcomes:
+                    space.outcomes[0].refresh(space.values, list(chain.draws))
                 means = [draws.sum() / len(draws) for draws in chain.draws.values()]
                 chain.trace.append(np.concatenate([means, watched]))
         return self._resting(chain)
 
     def _resting(self, chain: Chain) -> Chain:
         """Without what is large and can be worked out again, as many chains wait at once."""
-        for memory in (chain.outcome_memory, *(state.memory for state in chain.states)):
+        for memory in (*chain.outcome_memory.values(), *(state.memory for state in chain.states)):
             memory.pop("evidence", None)
             if "draw" in memory:
                 memory["draw"] = replace(memory["draw"], root=None)
@@ -125,15 +141,19 @@ class Loop:
         return chain
 
     def _redraw_outcome(self, space: Workspace, chain: Chain) -> FloatArray:
-        if space.outcome is None:
+        if not space.outcomes:
             return np.empty(0)
         try:
-            return space.outcome.redraw(chain.outcome_memory, chain.rng)[self.watched]
+            coefs = [
+                model.redraw(chain.outcome_memory.setdefault(k, {}), chain.rng)
+                for k, model in enumerate(space.outcomes)
+            ]
         except ConvergenceError:
             raise ConvergenceError(
                 f"The analysis model did not converge while imputing {listing(chain.draws)}. "
                 "Check them for extreme values, or use method='chained'."
             ) from None
+        return coefs[0][self.watched]
 
     def _predictors_by_step(self, space: Workspace) -> list[tuple[IntArray, FloatArray]]:
         """Each step's columns, and the prior on their coefficients."""
@@ -154,11 +174,12 @@ class Loop:
                 working[name][variable.rows] = draws[name]
         predictors = PredictorMatrix(self.predictors, values, problem.n)
         kind = StudyOutcomeModel if self.multilevel else OutcomeModel
-        outcome = None if self.design is None else kind(problem, self.design, self.slopes, values)
+        outcomes = [] if self.design is None else [kind(problem, self.design, self.slopes, values)]
+        outcomes += [RivalModel(outcomes[0], each) for each in self.rivals.values()]
         if problem.model is None:
             read = {name for p in self.predictors if p.own is None for name in p.variables}
             values = {name: values[name] for name in read}
-        return Workspace(values, working, predictors, outcome)
+        return Workspace(values, working, predictors, outcomes)
 
     def in_user_units(self, traces: FloatArray) -> FloatArray:
         """Traces with the means on each variable's own scale, rather than standardised."""

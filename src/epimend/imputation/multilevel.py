@@ -38,7 +38,12 @@ def _predict(drawer: Drawer, task: Task, rng: np.random.Generator) -> Predictive
         draws, constant = drawer(task, "gaussian", rng), _constants(task)[new]
         varies = np.isnan(constant)
         mean = np.where(varies, linear_predictor(draws), constant)
-        return Normal(mean, np.sqrt(draws.variance)[new] * varies)
+        normal = Normal(mean, np.sqrt(draws.variance)[new] * varies)
+        if not task.shaped:
+            return normal
+        codes = task.studies.fitted
+        fitted = np.einsum("ij,ij->i", task.X, draws.coef[codes])
+        return normal.shaped_like((task.y - fitted) / np.sqrt(draws.variance)[codes], fitted, rng)
     # Several levels are a sequence of binary choices: this level, or one of those after it.
     levels = len(task.variable.support)
     log_probabilities = np.zeros((levels, len(new)))

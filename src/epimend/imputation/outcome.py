@@ -20,6 +20,9 @@ from epimend.stats.posterior import draw_parameters, weak_prior
 
 _STEPS = ("cut", "tertiles", "quantiles", "<", "<=", ">", ">=")
 
+# Starting values ignore curves, which would pass for an odd shape of the residuals.
+CYCLES_BEFORE_SHAPE = 5
+
 Slopes = dict[str, tuple[int, float]]  # by variable: its column, and its rise per working unit
 
 
@@ -117,7 +120,11 @@ class OutcomeModel:
         self.coef = draw.coef[:p] / self.matrix.spread
         self.eta = X @ draw.coef[:p]
         extra = np.array([draw.variance]) if isinstance(likelihood, Gaussian) else draw.coef[p:]
-        self.density: RowDensity = likelihood.row_density(self.eta, extra, rng)
+        shaped, memory["cycles"] = None, memory.get("cycles", 0) + 1
+        settled = self.problem.shape_matters and memory["cycles"] > CYCLES_BEFORE_SHAPE
+        if settled and isinstance(likelihood, Gaussian):
+            shaped = likelihood.shaped_density(self.eta, rng)
+        self.density: RowDensity = shaped or likelihood.row_density(self.eta, extra, rng)
         return self.coef
 
     def share(self, blocks: list[Block], values: Values, rows: Rows) -> FloatArray:

@@ -11,7 +11,12 @@ from epimend.data.design import Design
 from epimend.data.expression import Name
 from epimend.data.formula import variables_of
 from epimend.imputation.choice import is_jointly_normal
-from epimend.imputation.conditionals import after_last_contact, choose_conditional
+from epimend.imputation.conditionals import (
+    after_last_contact,
+    by_class,
+    choose_conditional,
+    matching,
+)
 from epimend.imputation.options import MULTILEVEL, as_names
 from epimend.imputation.predictors import (
     Predictor,
@@ -23,7 +28,8 @@ from epimend.imputation.predictors import (
 )
 from epimend.imputation.problem import Problem
 from epimend.imputation.steps import Step
-from epimend.imputation.variables import Discrete, Variable
+from epimend.imputation.variables import Continuous, Discrete, Variable
+from epimend.models.response import Response
 
 
 def plan_steps(problem: Problem, design: Design | None, across: str | None) -> list[Step]:
@@ -61,7 +67,8 @@ def _step(
     if across in MULTILEVEL and problem.model and name not in problem.surrogates:
         # A multilevel model that holds the outcome mixes far better, and serves a plain term.
         blocks = problem.model.design.involving([name])
-        is_covariate &= variable.latent or not all(is_own_column(x, problem) for x in blocks)
+        straight = all(is_own_column(x, problem) for x in blocks)
+        is_covariate &= variable.latent or variable.irregular or not straight
     accepts = design is not None and is_covariate and name in design.variables
     predictors = [
         predictor
@@ -75,7 +82,10 @@ def _step(
         predictors = [p for p in predictors if p.variables <= allowed or p.role == "outcome"]
     is_time = structural and response is not None and response.is_survival
     asked = options.models.get(name)
-    model_name, model = choose_conditional(variable, asked, normal and not is_time)
+    matched = is_time or (variable.irregular and not variable.latent and across not in MULTILEVEL)
+    model_name, model = choose_conditional(variable, asked, normal and not matched)
+    if model_name == "pmm" and accepts:
+        model = partial(matching, widely=True)
     step = Step(problem, variable, model_name, model, tuple(predictors), accepts, across)
     if isinstance(variable, Discrete) and name in options.shifts:
         step = replace(step, shift=_odds_shift(problem, variable))
@@ -83,9 +93,19 @@ def _step(
         return replace(step, across=None, of_studies=True)
     if options.last_contact and is_time:
         return _among_the_lost(step, options.last_contact)
+    if asked is None and response is not None and _is_cut(variable, response):
+        step = replace(step, across=across and "stratified")
+        model = partial(by_class, response.y.evaluate(problem.values)[step.fit_rows] > 0)
+        return replace(step, model_name="logistic, then pmm", model=model)
     if across in MULTILEVEL and asked is None and model_name != "pmm":
         return _multilevel(step, across)
     return replace(step, across=across and "stratified")
+
+
+def _is_cut(variable: Variable, response: Response) -> bool:
+    """Whether the outcome is a condition on this one column of numbers."""
+    numbers = isinstance(variable, Continuous) and not variable.latent
+    return numbers and response.family == "binomial" and response.y.variables == (variable.name,)
 
 
 def _within_sets(step: Step, sets: IntArray, means: dict[Predictor, Predictor]) -> Step:

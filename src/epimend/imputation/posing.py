@@ -21,7 +21,9 @@ from epimend.imputation.longitudinal import (
 )
 from epimend.imputation.options import Options
 from epimend.imputation.problem import Problem
+from epimend.imputation.screening import screened
 from epimend.imputation.selection import select
+from epimend.imputation.stand_in import model_to_impute_under
 from epimend.imputation.variables import Continuous, Discrete, Variable
 from epimend.models.model import Model
 
@@ -33,10 +35,15 @@ def pose(
 ) -> Problem:
     errors = declared_errors(options, list(table.names))
     extra = [as_expression(text, table) for text in options.auxiliary]
+    stated = model.formula.outcome if model else ()
+    if model is not None:
+        noisy = [*errors, *options.limits, *map(_prior_column, options.priors)]
+        model = model_to_impute_under(model, noisy)
     formula = model and model.formula
     uses: list[Expression] = [*extra]
     if formula:
         uses = [*formula.outcome, *formula.factors, *formula.strata, *formula.offsets, *extra]
+        uses += stated
     analysed = [name for name in (formula.measured if formula else ()) if name != options.study]
     described = [*options.scales, *options.bounds, *options.limits, *options.models]
     described += [*options.predictors, *(_prior_column(key) for key in options.priors)]
@@ -74,7 +81,7 @@ def pose(
         time = None if trend is None else table[trend.variables[0]].values
         builder.share_within(clusters, time, model)
     outside = [name for name in builder.variables if name not in (*analysed, *builder.surrogates)]
-    return Problem(
+    problem = Problem(
         options,
         model,
         builder.variables,
@@ -89,6 +96,7 @@ def pose(
         tuple(builder.methods),
         tuple(builder.notes),
     )
+    return screened(problem, table)
 
 
 def _role(name: str, uses: list[Expression], model: Model | None, options: Options) -> Role:

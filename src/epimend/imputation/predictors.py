@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from epimend.imputation.problem import Problem
 from epimend.imputation.variables import Continuous, Discrete, Variable
 from epimend.models.model import Model
 from epimend.stats.codes import compact, mean_of_mates, sum_by
-from epimend.stats.risk_sets import nelson_aalen
+from epimend.stats.risk_sets import nelson_aalen, risk_sets
 
 MOST_STRATA_AS_PREDICTORS = 100
 FEWEST_SETS, LARGEST_SET = 15, 15
@@ -46,12 +47,19 @@ def predictors_of(problem: Problem) -> list[Predictor]:
         Predictor(block.name, block.variables, "covariate", block.basis)
         for block in (problem.trend.blocks if problem.trend else ())
     ]
+    shared += [
+        _square(problem.variables[name]) for name in problem.curves if name in problem.variables
+    ]
     if problem.trend is None and not (model and model.response.start):
         shared += _cluster_means(problem)
     if model is None:
         return [*shared, *(_own(variable, "covariate") for variable in problem.variables.values())]
     response, uncertain, study = model.response, set(problem.uncertain), problem.options.study
     predictors, covered = shared, set(response.outcome_variables)
+    if len(parts := model.formula.outcome[-1].variables) > 1 and uncertain.intersection(parts):
+        predictors += [
+            _own(problem.variables[x], "outcome") for x in parts if x in problem.variables
+        ]
     for block in model.design.blocks:
         if study and len(block.term) == 1 and is_levels_of(block.term[0], study):
             continue  # studies enter by the route that `across` chose
@@ -143,6 +151,11 @@ def _own(variable: Variable, role: str) -> Predictor:
     return Predictor(label_of(variable), frozenset([variable.name]), role, variable.basis, variable)
 
 
+def _square(variable: Variable) -> Predictor:
+    label, squares = f"{label_of(variable)} squared", variable.recorded[None] ** 2
+    return Predictor(label, frozenset([variable.name]), "covariate", partial(_fixed, squares))
+
+
 def last_contact(name: str) -> Predictor:
     """When the lost were last seen; it predicts only their outcomes."""
     return Predictor(name, frozenset([name]), "outcome", lambda x: np.nan_to_num(x[name])[None])
@@ -167,6 +180,9 @@ def _outcome_summaries(problem: Problem, model: Model) -> list[Predictor]:
         summaries["exposure"] = names, lambda values: np.exp(np.asarray(response.offset(values)))
     if response.is_survival:
         use_log = problem.options.survival_time == "log"
+        strata = variables_of(*model.formula.strata)
+        if not problem.uncertain.keys().isdisjoint(strata):
+            summaries |= _for_unknown_strata(problem, model)
         if not use_log:
             summaries["cumulative hazard"] = response.variables, partial(_hazard, problem, model)
         if use_log or not problem.uncertain.keys().isdisjoint(response.variables):
@@ -184,15 +200,33 @@ def _outcome_summaries(problem: Problem, model: Model) -> list[Predictor]:
     return predictors + _outcome_interactions(problem, model, predictors)
 
 
+def _for_unknown_strata(problem: Problem, model: Model) -> dict[str, Any]:
+    """Strata differ in the shape of their hazards, so when the event came tells them apart."""
+    response, names = model.response, model.response.outcome_variables
+
+    def hazard(values: Values) -> FloatArray:
+        return nelson_aalen(risk_sets(*response.follow_up(values)))
+
+    return {
+        "overall cumulative hazard": (names, hazard),
+        "log time of the event": (names, lambda x: response.y.evaluate(x) * _log_time(model, x)),
+    }
+
+
 def _outcome_interactions(
     problem: Problem, model: Model, summaries: list[Predictor]
 ) -> list[Predictor]:
-    """If the analysis has x:g, then how x goes with the outcome depends on g."""
+    """If the analysis has x:g, then how x goes with the outcome depends on g.
+
+    Likewise, how a stratum goes with it depends on every covariate.
+    """
+    uncertain = problem.uncertain.keys()
+    every = not uncertain.isdisjoint(variables_of(*model.formula.strata))
     partners = {
         factor.name: (frozenset(expression.variables), factor)
-        for block in model.design.involving(problem.uncertain)
+        for block in model.design.blocks
         for expression, factor in zip(block.term, block.factors, strict=True)
-        if (block.variables - set(expression.variables)) & problem.uncertain.keys()
+        if every or (block.variables - set(expression.variables)) & uncertain
     }
     return [
         Predictor(

@@ -29,6 +29,8 @@ class Problem:
     recodings: dict[str, tuple[str, FloatArray]] = field(default_factory=dict)
     methods: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    shape_matters: bool = False  # whether a linear model's residuals may not pass for normal
+    curves: tuple[str, ...] = ()  # complete variables whose squares also predict
 
     @property
     def n(self) -> int:

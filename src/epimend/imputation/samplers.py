@@ -138,7 +138,15 @@ class ChainSampler(Sampler):
         with single_threaded():
             joint = EmBootstrap(problem if few_studies(problem) else replace(problem, studies=None))
         start = partial(loop.start, joint)
-        return parallel_map(start, streams, workers, "Starting chains", arrays=problem.size)
+        chains = parallel_map(start, streams, workers, "Starting chains", arrays=problem.size)
+        if not self.drawn:
+            with single_threaded():
+                loop.find_rivals(chains[0])
+            self.account.notes += [
+                f"{name} depends on imputed values, so imputation modelled its hazard too."
+                for name in loop.rivals
+            ]
+        return chains
 
     def _advanced(
         self, chains: list[Chain], cycles: int, redraw_errors: bool, workers: int | None

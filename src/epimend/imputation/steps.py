@@ -13,13 +13,14 @@ from epimend.core.arrays import BoolArray, FloatArray, IntArray, Rows
 from epimend.core.errors import ConvergenceError
 from epimend.imputation.conditionals import Conditional, StudyCodes, Task
 from epimend.imputation.options import MULTILEVEL
-from epimend.imputation.outcome import OutcomeModel, outcome_strata
-from epimend.imputation.predictor_matrix import PredictorMatrix
+from epimend.imputation.outcome import outcome_strata
 from epimend.imputation.predictors import Predictor, study_contrasts
 from epimend.imputation.problem import Problem
 from epimend.imputation.variables import Continuous, Discrete, Variable
+from epimend.imputation.workspace import Verdict, Workspace
 from epimend.stats.codes import compact, sum_by
 from epimend.stats.grouped import with_group_columns
+from epimend.stats.misfit import FEWEST_ROWS
 from epimend.stats.predictive import (
     Categorical,
     Normal,
@@ -35,16 +36,6 @@ CHANCE_OF_STAYING = 0.15
 MOST_METROPOLIS_STEPS = 12
 VISITS_BETWEEN_SEARCHES = 6  # for the rows in the tails, which hardly change
 MOST_VARYING = 6  # random effects in a mixed imputation model
-
-
-@dataclass
-class Workspace:
-    """The completed data of one chain, in each form that its steps read."""
-
-    values: dict[str, FloatArray]  # as the table encodes them; those that some term reads
-    working: dict[str, FloatArray]  # standardised, or level codes; of steps that look back
-    predictors: PredictorMatrix
-    outcome: OutcomeModel | None = None
 
 
 @dataclass
@@ -150,17 +141,14 @@ class Step:
         """Redraw the variable, and give its new working values in the unknown rows."""
         variable, name = self.variable, self.variable.name
         predictive = self._with_readings(self.predict(task, rng), space, state, rng)
-        outcome = space.outcome if self.accepts else None
-        if outcome is not None:
-            eta = outcome.predictor(
-                variable, self.rows, space.working[name][self.rows], space.values
-            )
-            draws = self._weighed(predictive, outcome, eta, space, state, rng)
+        if self.accepts:
+            verdict = Verdict(space, variable, self.rows)
+            draws = self._weighed(predictive, verdict, space, state, rng)
         else:
             draws = self._sample(predictive, state, rng)
         draws = draws if self.target_of is None else draws[self.target_of]
-        if outcome is not None:
-            outcome.eta[self.rows] = eta(draws)
+        if self.accepts:
+            verdict.settle(draws)
         if self.looks_back:
             space.working[name][self.rows] = draws
         if name in space.values:
@@ -205,7 +193,17 @@ class Step:
         y, p = space.working.get(self.variable.name, self.variable.recorded)[fit_rows], len(prior)
         if len(y) < 2 * p:  # more parameters than the rows can bear
             prior = prior + np.diag(np.append(0.0, np.full(p - 1, p / 2)))
-        return Task(self.variable, y, X, X_new, prior, *self._sampling, memory, by_study)
+        return Task(
+            self.variable,
+            y,
+            X,
+            X_new,
+            prior,
+            *self._sampling,
+            memory,
+            by_study,
+            self.accepts and self.variable.irregular and len(y) >= FEWEST_ROWS,
+        )
 
     @cached_property
     def _contrasts(self) -> FloatArray:
@@ -247,8 +245,7 @@ class Step:
     def _weighed(
         self,
         predictive: Predictive,
-        outcome: OutcomeModel,
-        eta: Callable[[FloatArray], FloatArray],
+        verdict: Verdict,
         space: Workspace,
         state: StepState,
         rng: np.random.Generator,
@@ -261,7 +258,7 @@ class Step:
 
         def log_likelihood(working: FloatArray) -> FloatArray:
             by_row = working if target_of is None else working[target_of]
-            return by_target(outcome.density(eta(by_row), self.rows))
+            return by_target(verdict.on(by_row))
 
         if isinstance(predictive, Categorical):
             known = predictive.log_probabilities
@@ -274,7 +271,7 @@ class Step:
         needed *= 3 if self.across in MULTILEVEL and not isinstance(self.fit_rows, slice) else 1
         steps = min(int(np.ceil(needed)), MOST_METROPOLIS_STEPS)
         current = space.working[variable.name][self.targets]
-        now = outcome.density(outcome.eta[self.rows], self.rows)
+        now = verdict.now()
         draws, acceptance = metropolis(
             predictive, log_likelihood, current, by_target(now), steps, rng
         )
@@ -291,8 +288,7 @@ class Step:
 
     def _density_of(self, chosen: IntArray, space: Workspace) -> Callable[[FloatArray], FloatArray]:
         """The outcome's log density at (copies, chosen) working values of some of the targets."""
-        outcome, variable = space.outcome, self.variable
-        assert outcome is not None
+        variable = self.variable
         rows, place = self.targets[chosen], np.arange(len(chosen))
         if variable.units is not None:
             rows = np.flatnonzero(np.isin(variable.units, rows))
@@ -300,10 +296,8 @@ class Step:
 
         def log_likelihood(working: FloatArray) -> FloatArray:
             copies = len(working)
-            tiled = np.tile(rows, copies)
-            current = space.working[variable.name][tiled]
-            eta = outcome.predictor(variable, tiled, current, space.values)
-            by_row = outcome.density(eta(working[:, place].ravel()), tiled)
+            verdict = Verdict(space, variable, np.tile(rows, copies))
+            by_row = verdict.on(working[:, place].ravel())
             if variable.units is None:
                 return by_row.reshape(working.shape)
             cells = (place + len(chosen) * np.arange(copies)[:, None]).ravel()

@@ -70,7 +70,8 @@ def _complete_data(simulated: Simulated, seed: int) -> Any:
 def _complete_cases(simulated: Simulated, seed: int) -> Any:
     name = simulated.options.get("study")
     fitter = fit if name is None else two_stage
-    return fitter(simulated.data, simulated.formula, study=name, complete_cases=True)
+    model: Any = {key: simulated.options.get(key) for key in ("family", "cluster")}
+    return fitter(simulated.data, simulated.formula, study=name, complete_cases=True, **model)
 
 
 def _single_study(m: M | None) -> dict[str, Analysis]:

@@ -19,7 +19,7 @@ Rng = np.random.Generator
 
 
 def scenario(name: str, n: int = 2000, *, seed: Seed = None) -> Simulated:
-    """One of ``SCENARIOS``. The exposure ``x`` is standard normal unless it is binary."""
+    """One of ``SCENARIOS``. The exposure ``x`` is standard normal, if not binary or skewed."""
     require_choice("scenario", name, SCENARIOS)
     require_sizes(n=n)
     return SCENARIOS[name](n, random_numbers(seed))
@@ -154,6 +154,47 @@ def _categories(n: int, rng: Rng) -> Simulated:
     return _study(_CATEGORIES, _category_truth(), complete, recorded, errors={"x": ERROR_SD})
 
 
+def _skewed(n: int, rng: Rng) -> Simulated:
+    """The exposure has a long left tail, which no log or root removes."""
+    normal, z, _ = _exposure(n, rng)
+    x = 1.5 * (1.2 - np.exp(0.6 * normal))
+    y = binary(-0.5 + 0.8 * x - 0.5 * z, rng)
+    return _study(*_LOGISTIC, {"y": y, "x": x, "z": z}, {"x": hidden(x, -1 + y * (1.5 + z), rng)})
+
+
+def _skewed_outcome(n: int, rng: Rng) -> Simulated:
+    x, z, _ = _exposure(n, rng)
+    y = 0.5 * x + 0.2 * x**2 + rng.exponential(1.5, n)
+    recorded = {"x": hidden(x, -1.5 + 0.4 * y, rng)}
+    return _study("y ~ x + I(x^2)", {"x": 0.5, "I(x^2)": 0.2}, {"y": y, "x": x, "z": z}, recorded)
+
+
+def _change(n: int, rng: Rng) -> Simulated:
+    x, z, _ = _exposure(n, rng)
+    y = 0.6 * x + 0.5 * z + rng.normal(size=n)
+    recorded = {"x": hidden(x, -0.7 + y, rng)}
+    return _study("I(y - x) ~ x + z", {"x": -0.4, "z": 0.5}, {"y": y, "x": x, "z": z}, recorded)
+
+
+def _risk_ratio(n: int, rng: Rng) -> Simulated:
+    """Poisson regression of a common binary outcome, with sandwich standard errors."""
+    x, z, _ = _exposure(n, rng)
+    y = (rng.random(n) < 0.25 * np.exp(0.3 * x - 0.2 * z)).astype(float)
+    complete = {"y": y, "x": x, "z": z, "id": np.arange(n)}
+    recorded = {"x": hidden(x, -1 + y * (1.5 + z), rng)}
+    truth = {"x": 0.3, "z": -0.2}
+    return _study("y ~ x + z", truth, complete, recorded, family="poisson", cluster="id")
+
+
+def _competing(n: int, rng: Rng) -> Simulated:
+    """The exposure also hastens a competing event, and more often goes missing in survivors."""
+    x, z, _ = _exposure(n, rng)
+    times = rng.exponential(np.exp([0 * x, -0.5 * x - 0.3 * z, -x]))
+    complete = {"time": times.min(axis=0), "status": times.argmin(axis=0), "x": x, "z": z}
+    recorded = {"x": hidden(x, -1.3 + 2 * complete["time"], rng)}
+    return _study("Surv(time, status == 1) ~ x + z", {"x": 0.5, "z": 0.3}, complete, recorded)
+
+
 SCENARIOS: dict[str, Callable[[int, Rng], Simulated]] = {
     "curve": _curve,
     "interaction": _interaction,
@@ -165,4 +206,9 @@ SCENARIOS: dict[str, Callable[[int, Rng], Simulated]] = {
     "validated": _validated,
     "auxiliary": _auxiliary,
     "categories": _categories,
+    "skewed": _skewed,
+    "skewed-outcome": _skewed_outcome,
+    "change": _change,
+    "risk-ratio": _risk_ratio,
+    "competing": _competing,
 }

@@ -7,7 +7,9 @@ import numpy as np
 from epimend.core.arrays import FloatArray, Rows
 from epimend.stats.likelihood import Outcome, RowDensity
 from epimend.stats.linalg import cholesky, gram, quadratic, solve
+from epimend.stats.misfit import FEWEST_ROWS, is_irregular
 from epimend.stats.newton import TOLERANCE, Derivatives, Maximum
+from epimend.stats.residual_shape import draw_shape
 
 
 def softplus(eta: FloatArray) -> FloatArray:
@@ -106,6 +108,16 @@ class Gaussian(Glm):
         response, scale = self.response, -0.5 / extra[0]
         return lambda eta, rows: scale * (response[rows] - eta) ** 2
 
+    def shaped_density(self, eta: FloatArray, rng: np.random.Generator) -> RowDensity | None:
+        """From the residuals' own shape, if that is far from normal."""
+        response, errors = self.response, self.response - eta
+        if len(eta) < FEWEST_ROWS or not min(errors.std(), eta.std()) > 1e-3 * response.std():
+            return None
+        if not is_irregular(errors - errors.mean(), (eta - eta.mean())[:, None] / eta.std()):
+            return None
+        shape = draw_shape(errors, eta, rng)
+        return lambda eta, rows: shape.log_density(response[rows] - eta, eta)
+
 
 class Binomial(Glm):
     def __init__(
@@ -165,7 +177,21 @@ class Poisson(Glm):
     def row_density(
         self, eta: FloatArray, extra: FloatArray, rng: np.random.Generator
     ) -> RowDensity:
-        return poisson_density(self.y, self.exposure)
+        """Negative binomial, where the counts vary more than Poisson's do."""
+        y, exposure, excess = self.y, self.exposure, self.overdispersion(eta)
+        if not excess:
+            return poisson_density(y, exposure)
+        return lambda eta, rows: (
+            y[rows] * eta - (y[rows] + 1 / excess) * np.log1p(excess * exposure[rows] * np.exp(eta))
+        )
+
+    def overdispersion(self, eta: FloatArray) -> float:
+        """By moments, the a in variance = mean + a mean²; zero if there is none."""
+        mean = np.exp(self.shifted(eta))
+        # Dividing by the mean keeps the largest counts from deciding alone.
+        beyond = self.weighted(((self.y - mean) ** 2 - self.y) / (1 + mean)).sum()
+        excess = float(beyond / self.weighted(mean**2 / (1 + mean)).sum())
+        return excess if excess > 1e-6 else 0.0
 
 
 def _constant_start(X: FloatArray, eta: float) -> FloatArray:

@@ -7,19 +7,45 @@ import numpy as np
 from scipy import special
 
 from epimend.core.arrays import FloatArray, IntArray
+from epimend.stats.residual_shape import Shape, draw_shape
 
 Bounds = tuple[FloatArray, FloatArray]
+LogDensity = Callable[[FloatArray], FloatArray]
 
 # Local steps keep this much of the current value; they move rows that the outcome pins down.
 PERSISTENCE = 0.9
+DONORS = 5
 GRID = np.linspace(-7, 7, 41)  # in prior SDs
 
 
 @dataclass(frozen=True)
+class Tilt:
+    """The log ratio of a density of another shape to the normal one with its mean and SD."""
+
+    shape: Shape  # of residuals over their SD
+    mean: FloatArray
+    sd: FloatArray
+
+    def __call__(self, values: FloatArray) -> FloatArray:
+        z = (values - self.mean) / self.sd
+        return self.shape.log_density(z, self.mean) + z * z / 2
+
+
+@dataclass(frozen=True)
 class Normal:
+    """Only Metropolis steps heed a ``tilt``."""
+
     mean: FloatArray
     sd: FloatArray | float
     bounds: Bounds | None = None
+    tilt: Tilt | None = None
+
+    def shaped_like(
+        self, scores: FloatArray, fitted: FloatArray, rng: np.random.Generator
+    ) -> "Normal":
+        """With the shape of some standardised residuals at their ``fitted`` values."""
+        sd = np.broadcast_to(np.maximum(self.sd, 1e-9), self.mean.shape)
+        return replace(self, tilt=Tilt(draw_shape(scores, fitted, rng), self.mean, sd))
 
     def given(self, recorded: FloatArray, precision: FloatArray) -> "Normal":
         """After seeing a measurement; ``precision`` is zero where there is none."""
@@ -29,9 +55,9 @@ class Normal:
 
     def take(self, rows: IntArray) -> "Normal":
         sd = self.sd[rows] if isinstance(self.sd, np.ndarray) else self.sd
-        return Normal(
-            self.mean[rows], sd, self.bounds and (self.bounds[0][rows], self.bounds[1][rows])
-        )
+        bounds = self.bounds and (self.bounds[0][rows], self.bounds[1][rows])
+        tilt = self.tilt and Tilt(self.tilt.shape, self.tilt.mean[rows], self.tilt.sd[rows])
+        return Normal(self.mean[rows], sd, bounds, tilt)
 
     def sample(self, rng: np.random.Generator) -> FloatArray:
         return self.confine(self.mean + self.sd * rng.standard_normal(len(self.mean)), rng)
@@ -90,7 +116,7 @@ Predictive = Normal | Sampled | Categorical
 
 def metropolis(
     prior: Normal | Sampled,
-    log_likelihood: Callable[[FloatArray], FloatArray],
+    log_likelihood: LogDensity,
     current: FloatArray,
     current_density: FloatArray,
     steps: int,
@@ -98,6 +124,9 @@ def metropolis(
 ) -> tuple[FloatArray, float]:
     """Move every row towards prior times likelihood; also give the first step's acceptance."""
     acceptance = 0.0
+    if isinstance(prior, Normal) and prior.tilt:
+        current_density = current_density + prior.tilt(current)
+        log_likelihood = _tilted(prior, log_likelihood)
     for step in range(steps):
         proposal = prior.near(current, rng) if step % 3 == 2 else prior.sample(rng)
         density = log_likelihood(proposal)
@@ -110,15 +139,21 @@ def metropolis(
     return current, acceptance
 
 
-def in_the_tails(prior: Normal, log_likelihood: Callable[[FloatArray], FloatArray]) -> IntArray:
+def _tilted(prior: Normal, log_likelihood: LogDensity) -> LogDensity:
+    tilt = prior.tilt
+    return log_likelihood if tilt is None else lambda values: log_likelihood(values) + tilt(values)
+
+
+def in_the_tails(prior: Normal, log_likelihood: LogDensity) -> IntArray:
     """The rows whose outcome pulls them where draws from the prior seldom go."""
+    log_likelihood = _tilted(prior, log_likelihood)
     far = np.fmax(*(log_likelihood(prior.mean + side * prior.sd) for side in (-2, 2)))
     return np.flatnonzero(far > log_likelihood(prior.mean) + 3)
 
 
 def grid_step(
     prior: Normal,
-    log_likelihood: Callable[[FloatArray], FloatArray],
+    log_likelihood: LogDensity,
     current: FloatArray,
     rng: np.random.Generator,
 ) -> FloatArray:
@@ -126,6 +161,7 @@ def grid_step(
 
     It crosses between the two arms of a curve. ``log_likelihood`` takes (copies, rows) values.
     """
+    log_likelihood = _tilted(prior, log_likelihood)
 
     def log_target(z: FloatArray) -> FloatArray:
         values = prior.mean + prior.sd * z
@@ -150,7 +186,7 @@ def matched_donors(
     recipient_means: FloatArray,
     weights: FloatArray | None,
     rng: np.random.Generator,
-    donors: int = 5,
+    donors: int = DONORS,
 ) -> Callable[[np.random.Generator], IntArray]:
     """Predictive mean matching: draws of one of each recipient's nearest donors.
 
@@ -164,7 +200,7 @@ def matched_donors(
     low = np.searchsorted(means[:-k] + means[k:], 2 * recipient_means)
     high = low + k
     tied = np.diff(means) <= 1e-12
-    if weights is None and not tied.any():
+    if weights is None and donors <= DONORS and not tied.any():
         return lambda rng: order[low + rng.integers(k, size=len(low))]
     run = np.concatenate([[0], np.cumsum(~tied)])
     edges = np.concatenate([[0], np.flatnonzero(~tied) + 1, [len(means)]])

@@ -18,7 +18,7 @@ def command(
             metavar="DESIGN",
             help="hiv, meta, consortium or dental; or one study: curve, interaction, "
             "cox-quadratic, replicates, gold, detection-limit, misclassified, validated, "
-            "auxiliary or categories.",
+            "auxiliary, categories, skewed, skewed-outcome, change, risk-ratio or competing.",
         ),
     ],
     runs: o.Runs = 1000,
