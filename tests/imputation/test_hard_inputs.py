@@ -254,3 +254,15 @@ def test_imputations_made_for_another_formula_are_checked(data):
     with pytest.raises(em.DataError, match=r"impossible for log\(x\)"):
         em.fit(em.impute(frame, "y ~ x", seed=1), "y ~ log(x)")
     assert "'z' took no part" in em.fit(em.impute(data, "y ~ x"), "y ~ x + z").summary().notes[0]
+
+
+@pytest.mark.parametrize("term", ["cut(dose, [0, 0.3, 0.6, 2, Inf])", "quantiles(dose, 2)"])
+def test_bins_count_the_values_below_a_limit(term):
+    rng = np.random.default_rng(1)
+    dose = np.exp(rng.normal(size=600))
+    full = pd.DataFrame({"dose": dose, "y": np.log(dose) + rng.normal(size=600)})
+    data = full.assign(dose=full["dose"].astype(object).mask(dose < 0.6, "<0.6"))
+    options = {"limits": {"dose": 0.6}, "scales": {"dose": "log"}, "m": 2, "seed": 1}
+    fits = em.analyze(data, f"y ~ {term}", **options), em.fit(full, f"y ~ {term}")
+    ours, expected = (fit.model.design.blocks[0].factors[0].breaks for fit in fits)
+    np.testing.assert_allclose(ours, expected)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import epimend as em
@@ -83,3 +84,17 @@ def test_the_long_form_blanks_every_replaced_cell_in_the_original():
     assert long["cd4"][:50].isna().all()
     pd.testing.assert_series_equal(long["vl"][:50], data["vl"])
     np.testing.assert_array_equal(long["cd4"][100:], imputations[1]["cd4"])
+
+
+def test_unusual_types_keep_their_values(tmp_path):
+    rng = np.random.default_rng(1)
+    x = pd.Series(rng.normal(size=60)).mask(np.arange(60) % 7 == 0)
+    words = pa.array(rng.choice(["b", "a", None], 60).tolist()).dictionary_encode()
+    when = pd.Timestamp("2020") + pd.to_timedelta(np.rint(99 * rng.random(60)), "D")
+    data = pd.DataFrame({"x": x.astype("Sparse"), "when": when.as_unit("s")})
+    data["word"] = pd.arrays.ArrowExtensionArray(words)
+    before = em.impute(data, m=1, seed=1)
+    before.save(tmp_path / "saved.epimend")
+    after = em.Imputations.load(tmp_path / "saved.epimend")[0]
+    assert after.to_dict("list") == before[0].to_dict("list")
+    assert after["when"].dtype == "datetime64[s]"

@@ -82,3 +82,10 @@ def test_a_diverged_fit_from_statsmodels(data, fitter):
     assert em.pool([sound, sound]).coef == pytest.approx(sound.params.to_numpy())
     with pytest.raises(em.DataError, match="'rare' has the largest standard error"):
         em.pool([diverged, diverged])
+
+
+def test_imputation_does_not_hide_separation(data):
+    data = data.assign(ill=(data["x"] > 0) * 1, x=data["x"].mask(data.index % 5 == 0))
+    data.loc[data["x"].isna(), "ill"] = np.arange(48) % 2
+    with pytest.raises(em.DataError, match="'x' is infinite"):
+        em.analyze(data, "ill ~ x", m=5, seed=1)

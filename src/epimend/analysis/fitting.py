@@ -79,4 +79,6 @@ def fit_source(source: Source, workers: int | None, done: Fit | None = None) -> 
         arrays = (0, 0) if source.model.formula.bars else size
         fits += parallel_map(fit_imputation, rest, workers, "Fitting", arrays=arrays)
         result = PooledFit.of(fits)
+        if isinstance(first, Sample):
+            first.require_overlap(result)
     return replace(result, about=source.describe(result.about), samples=samples, source=source)

@@ -11,7 +11,8 @@ import numpy as np
 from epimend.core.arrays import FloatArray
 from epimend.core.errors import DataError, FormulaError
 from epimend.data.expression import Values
-from epimend.data.factors import Categorical, Factor, PenalisedSpline, build_factor
+from epimend.data.factor_building import build_factor
+from epimend.data.factors import Categorical, Factor, PenalisedSpline
 from epimend.data.formula import Term, variables_of
 from epimend.data.table import Table
 

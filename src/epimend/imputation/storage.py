@@ -15,6 +15,7 @@ import pandas as pd
 from epimend.core.errors import DataError
 from epimend.core.files import PathLike, replacing
 from epimend.data.column import Column
+from epimend.data.formats.dtypes import everyday
 from epimend.data.table import Table
 from epimend.imputation.imputations import Imputations, Record, Replaced
 
@@ -86,11 +87,15 @@ def _restored(archive: zipfile.ZipFile, manifest: dict[str, Any]) -> Imputations
     for k, (name, kind, storage) in enumerate(manifest["imputed"]):
         # The saved encoding, not today's reading of the column, gives the cells their meaning.
         encoded, series, labels = array(f"encoded{k}"), table.series(name), []
-        if storage == "labels" and isinstance(series.dtype, pd.CategoricalDtype):
-            labels = list(series.cat.categories)
-        elif storage == "labels":
+        if storage == "labels":
             codes, examples = np.unique(encoded, return_index=True)
-            labels = list(series.iloc[examples[~np.isnan(codes)]])
+            categorical = isinstance(series.dtype, pd.CategoricalDtype)
+            labels = (
+                list(series.cat.categories) if categorical else [None] * np.isfinite(codes).sum()
+            )
+            for code, row in zip(codes, examples, strict=True):
+                if not np.isnan(code):
+                    labels[int(code)] = series.iloc[row]
         table.adopt([Column(name, kind, encoded, storage, tuple(labels))])
         cells[name] = Replaced(array(f"rows{k}"), array(f"cells{k}"))
     chains = {name: array(f"trace{k}") for k, name in enumerate(manifest["traced"])}
@@ -101,9 +106,13 @@ def _flattened(frame: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, Any]]:
     """Index levels and columns under plain names, in types that Parquet keeps exactly."""
     index = frame.index
     levels = [index.get_level_values(k).to_series() for k in range(index.nlevels)]
-    stored, forms = {}, []
+    stored, forms, in_seconds = {}, [], []
     for k, series in enumerate([*levels, *(frame.iloc[:, k] for k in range(frame.shape[1]))]):
         series, form = series.reset_index(drop=True), {}
+        if isinstance(series.dtype, pd.SparseDtype) or str(series.dtype).startswith("dictionary"):
+            series = everyday(series)
+        if str(series.dtype).startswith("datetime64[s"):  # a unit that Parquet lacks
+            in_seconds.append(k)
         if isinstance(series.dtype, pd.CategoricalDtype):
             form = {"categories": list(series.cat.categories), "ordered": series.cat.ordered}
             series = series.cat.codes
@@ -114,7 +123,7 @@ def _flattened(frame: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, Any]]:
         forms.append(form)
     counting = [index.start, index.stop, index.step] if isinstance(index, pd.RangeIndex) else None
     names = {"index": list(index.names), "columns": list(frame.columns)}
-    return pd.DataFrame(stored), {"forms": forms, "range": counting, **names}
+    return pd.DataFrame(stored), {"forms": forms, "range": counting, "seconds": in_seconds, **names}
 
 
 def _unflattened(stored: pd.DataFrame, layout: dict[str, Any]) -> pd.DataFrame:
@@ -125,7 +134,7 @@ def _unflattened(stored: pd.DataFrame, layout: dict[str, Any]) -> pd.DataFrame:
             series = pd.Series(pd.Categorical.from_codes(series, **form))
         elif form:
             series = pd.Series([json.loads(x, object_hook=_untagged) for x in series], dtype=object)
-        parts.append(series)
+        parts.append(series.dt.as_unit("s") if k in layout.get("seconds", ()) else series)
     depth = len(layout["index"])
     frame = pd.concat(parts[depth:], axis=1)
     frame.columns = [tuple(name) if isinstance(name, list) else name for name in layout["columns"]]

@@ -16,7 +16,7 @@ from epimend.core.errors import (
 from epimend.data.column import Limits
 from epimend.data.design import Design
 from epimend.data.expression import Name
-from epimend.data.factors import declared_categorical
+from epimend.data.factor_building import declared_categorical
 from epimend.data.formula import Formula, is_levels_of
 from epimend.data.scales import domain
 from epimend.data.table import Table

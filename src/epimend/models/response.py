@@ -6,7 +6,8 @@ from epimend.core.arrays import FloatArray, IntArray, Rows
 from epimend.core.errors import DataError, FormulaError, OptionError, listing, require_choice
 from epimend.data.column import Column
 from epimend.data.expression import Call, Expression, Literal, Name, Values, parse_expression
-from epimend.data.factors import Categorical, build_factor, distinct_values
+from epimend.data.factor_building import build_factor, distinct_values
+from epimend.data.factors import Categorical
 from epimend.data.formula import Formula, variables_of
 from epimend.data.table import Table
 from epimend.stats.glm import Binomial, Gaussian, Poisson

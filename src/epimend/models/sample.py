@@ -21,6 +21,7 @@ from epimend.stats.regression import Regression, regress
 from epimend.stats.smoothing import Smooth, Smoothing, calibrate
 
 DF_SHORTFALL = 0.05
+ENORMOUS = 5.0  # a log ratio for one SD, or for one level against another
 
 
 @dataclass(frozen=True)
@@ -198,6 +199,20 @@ class Sample:
             "infinite: it separates the rows with the event from those without. Merge sparse "
             "categories, or ask for a penalised fit with penalty='firth' (--penalty firth)."
         )
+
+    def require_overlap(self, pooled: Fit) -> None:
+        """An enormous estimate may be finite only through imputed values; then ask the rest."""
+        model = self.model
+        scaled = np.abs(pooled.coef * self.matrix.spread)[model.design.intercept :]
+        exempt = model.family == "gaussian" or model.specification.penalty
+        if exempt or not (scaled > ENORMOUS).any():
+            return
+        rows = np.arange(len(model.table))[self.rows]
+        if len(rows := rows[model.complete_rows()[rows]]) > len(pooled.coef):
+            seen = Sample._built(model, model.values(), rows)
+            found = regress(seen.likelihood, seen.matrix.X, penalty=self.penalty)
+            if found.diverged.any() and seen.likelihood.effective_size:
+                raise self.separation(found.diverged)
 
     def _require_finite(self, found: Regression) -> None:
         design = self.model.design

@@ -5,7 +5,7 @@ import numpy as np
 from epimend.analysis.adjustment import model_without
 from epimend.core.arrays import FloatArray
 from epimend.core.errors import DataError, counted, listing
-from epimend.data.factors import build_factor
+from epimend.data.factor_building import build_factor
 from epimend.data.table import Groups, Table
 from epimend.imputation.imputer import Imputer
 from epimend.imputation.options import Options

@@ -12,7 +12,7 @@ from epimend.core.errors import DataError, FormulaError, OptionError, counted, l
 from epimend.data.design import Design
 from epimend.data.design_matrix import DesignMatrix
 from epimend.data.expression import Name
-from epimend.data.factors import declared_categorical
+from epimend.data.factor_building import declared_categorical
 from epimend.data.formula import parse_formula
 from epimend.data.table import Table, as_frame
 from epimend.stats.linalg import dependence

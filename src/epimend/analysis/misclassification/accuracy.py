@@ -15,7 +15,8 @@ from epimend.core.arrays import FloatArray
 from epimend.core.errors import DataError, FormulaError, OptionError, counted, listing
 from epimend.data.design import Design
 from epimend.data.expression import Values
-from epimend.data.factors import Categorical, declared_categorical
+from epimend.data.factor_building import declared_categorical
+from epimend.data.factors import Categorical
 from epimend.data.formula import Term, parse_formula, variables_of
 from epimend.data.table import Table
 from epimend.models.model import Model
