@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import epimend as em
-from epimend.simulate.scenarios import binary, hidden
+from epimend.simulate.scenarios import binary, hidden, survival
 
 N = 20_000
 rng = np.random.default_rng(1)
@@ -77,7 +77,8 @@ def test_numbered_categories_without_a_formula():
 
 
 def test_a_scale_keeps_its_order():
-    data = pd.DataFrame({"z": z, "grade": hidden(np.clip(np.rint(x), -2, 2), 0 * x, rng)})
+    grade = hidden(np.clip(np.rint(x), -2, 2), 0 * x, np.random.default_rng(3))
+    data = pd.DataFrame({"z": z, "grade": grade})
     assert em.impute(data, m=1, seed=1).models().loc["grade", "model"] == "ordinal"
 
 
@@ -116,3 +117,36 @@ def test_censoring_that_depends_on_the_covariate():
     death, lost = np.random.default_rng(3).exponential(np.exp([-0.5 * x, -1.5 * x]))
     columns = {"time": np.minimum(death, lost), "died": death < lost, "x": x}
     assert distance(columns, "Surv(time, died) ~ x", ["x"], np.log(columns["time"])) < 4
+
+
+@pytest.mark.parametrize("outcome", ["Surv(time, died)", "ill"])
+def test_strong_effects_when_borrowing_across_studies(outcome):
+    own = np.random.default_rng(3)
+    columns = survival(0.8 * x + 0.5 * z, own) | {"ill": binary(2.5 * x + z - 1, own)}
+    columns |= {"x": x, "z": z, "study": np.arange(N) % 10}
+    by = columns["ill" if outcome == "ill" else "died"]
+    assert distance(columns, f"{outcome} ~ x + z", ["x"], by, study="study", across="two-stage") < 4
+
+
+def test_a_skewed_auxiliary_variable():
+    ill = binary(x + z, np.random.default_rng(3))
+    columns = {"y": ill, "x": x, "z": z, "marker": np.exp(1.5 * x + 0.3 * noise)}
+    assert distance(columns, "y ~ x + z", ["x"], x + 0.2 * noise, auxiliary=["marker"]) < 4
+
+
+@pytest.mark.parametrize(
+    ("imputed_for", "analysis", "weakened"),
+    [
+        (None, "y ~ x * z", "'x:z'"),
+        (None, "Surv(time, died) ~ x + z", "'x'"),
+        ("y ~ x + z", "y ~ x + I(x^2) + z", "'I(x^2)'"),
+        ("y ~ z * x", "y ~ x * z", None),
+        (None, "y ~ x + I(z^2)", None),
+    ],
+)
+def test_a_fit_says_what_the_imputation_did_not_foresee(imputed_for, analysis, weakened):
+    own = np.random.default_rng(3)
+    data = pd.DataFrame(survival(x, own) | {"y": y, "x": hidden(x, 0 * x, own), "z": z})[:300]
+    notes = em.fit(em.impute(data, imputed_for, m=2, cycles=1, seed=1), analysis).summary().notes
+    said = [note for note in notes if "did not allow" in note]
+    assert (weakened in said[0]) if weakened else not said

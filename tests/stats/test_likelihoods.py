@@ -116,7 +116,7 @@ def test_matching_uses_every_tied_donor():
 
 
 def test_mixing_sees_disagreement_and_common_drift():
-    traces = RNG.normal(size=(10, 30, 3))
+    traces = np.random.default_rng(0).normal(size=(10, 30, 3))
     traces[:, :, 1] += 2 * np.arange(10)[:, None]
     traces[:, :, 2] += 0.3 * np.arange(30)
     state = mixing(traces)

@@ -10,6 +10,8 @@ import numpy as np
 from epimend.core.arrays import BoolArray, FloatArray, IntArray
 from epimend.core.errors import DataError, counted, listing
 from epimend.core.notes import Confidential
+from epimend.data.design import Block
+from epimend.data.factors import Spline
 from epimend.data.formula import is_levels_of, parse_formula
 from epimend.data.frames import as_frame
 from epimend.data.weights import with_weights
@@ -75,6 +77,7 @@ class Source:
                     f"{listing(others)} took no part in the imputation, which weakens its "
                     "association with imputed variables. Impute with this formula."
                 )
+            notes += _unforeseen(model, imputations)
         lost = np.any(list(gaps.values()), axis=0)
         if lost.any():
             counts = ", ".join(f"{name}: {gap.sum():,}" for name, gap in gaps.items() if gap.any())
@@ -174,3 +177,27 @@ def _losses_by_group(model: Model, name: str, lost: BoolArray) -> str:
     counts, sizes = np.bincount(groups.codes, lost).astype(int), np.bincount(groups.codes)
     parts = [f"{groups.labels[k]}: {counts[k]:,} of {sizes[k]:,}" for k in np.flatnonzero(counts)]
     return f" By {name}: {'; '.join(parts)}."
+
+
+def _unforeseen(model: Model, imputations: Imputations) -> list[str]:
+    """A note on what the analysis asks of imputed variables that their imputation did not know."""
+    stated = imputations.formula
+    foreseen = {frozenset(term) for term in stated.terms} if stated else set()
+    blocks = model.design.involving(imputations.cells)
+    if not model.response.is_survival or (stated and stated.survival):
+        blocks = [x for x in blocks if frozenset(x.term) not in foreseen and _is_curved(x)]
+    if not blocks:
+        return []
+    return [
+        f"The imputation did not allow for {listing(x.name for x in blocks)} as this model has "
+        "them, which weakens their estimates. Impute with this formula."
+    ]
+
+
+def _is_curved(block: Block) -> bool:
+    (factor, *others) = block.factors
+    return (
+        bool(others)
+        or isinstance(factor, Spline)
+        or any(x.calls("^") for x in block.term[0].walk())
+    )

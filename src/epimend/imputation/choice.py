@@ -27,9 +27,8 @@ def choose_method(problem: Problem, across: str | None) -> str:
     if options.method in ("emb", "chained") or problem.model is None:
         return "chained" if options.method == "auto" else options.method
     if across in MULTILEVEL:
-        # These models hold the outcome themselves, which is enough while all is linear.
-        plain = not any(x.latent or x.irregular for x in problem.uncertain.values())
-        return "chained" if is_linear(problem) and plain else "compatible"
+        plain = all(outcome_can_predict(problem, x) for x in problem.uncertain.values())
+        return "chained" if plain and is_linear(problem) else "compatible"
     if options.method == "compatible":
         return "compatible"
     quick = across == "within" or few_studies(problem)
@@ -39,6 +38,19 @@ def choose_method(problem: Problem, across: str | None) -> str:
         if _fewest_observed(problem, groups).min() >= VALUES_FOR_EMB * parameters(problem):
             return "emb"
     return "compatible"
+
+
+def outcome_can_predict(problem: Problem, variable: Variable) -> bool:
+    """Whether a multilevel model may simply hold the outcome, which mixes far better than
+    weighing by the analysis model. For survival it weakens hazard ratios by a tenth or more."""
+    model = problem.model
+    assert model is not None
+    if model.response.is_survival or problem.options.method == "compatible":
+        return False
+    straight = all(is_own_column(x, problem) for x in model.design.involving([variable.name]))
+    return straight and not (
+        variable.latent or variable.irregular or variable.name in problem.strong
+    )
 
 
 def few_studies(problem: Problem) -> bool:

@@ -97,7 +97,8 @@ def declare(
     variable = _confined(variable, column, table, options, role.uses)
     declared = Declared(variable, column.values)
     stated = {node for use in role.uses for node in use.walk()}
-    if scale.is_curved and not (error or name in options.scales or scale.expression in stated):
+    chosen = error or name in options.scales or scale.expression in stated
+    if scale.is_curved and len(variable.rows) and not chosen:
         declared.methods.append(f"{name} is skewed, so it was imputed as {scale.expression}.")
     if variable.censored.any():
         rows = counted(variable.censored.sum(), "value")
@@ -129,7 +130,7 @@ def _working_scale(column: Column, options: Options, role: Role) -> Scale:
     first = next(filter(None, map(as_scale, nodes)), plain)
     if first.is_curved:
         return first
-    free = role.any_scale and column.storage == "number" and column.missing.any()
+    free = role.any_scale and column.storage == "number"
     return least_skewed(column.name, column.observed) if free else plain
 
 

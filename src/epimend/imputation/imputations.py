@@ -11,6 +11,7 @@ from epimend.core.arrays import FloatArray, IntArray
 from epimend.core.errors import DataError, counted
 from epimend.core.files import PathLike
 from epimend.core.parallel import parallel_map
+from epimend.data.formula import Formula, parse_formula
 from epimend.data.table import Table
 from epimend.imputation.options import Options
 from epimend.models.fit import PooledFit
@@ -105,6 +106,13 @@ class Imputations(Sequence[pd.DataFrame]):
     @property
     def method(self) -> str:
         return self.record.method
+
+    @property
+    def formula(self) -> Formula | None:
+        """That of the analysis they were made for."""
+        if self.recipe is not None:
+            return self.recipe.specification.formula if self.recipe.specification else None
+        return parse_formula(self.record.formula) if self.record.formula else None
 
     @property
     def across(self) -> str | None:

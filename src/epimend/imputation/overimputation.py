@@ -11,7 +11,6 @@ import pandas as pd
 from epimend.core.arrays import BoolArray, FloatArray, IntArray
 from epimend.core.errors import DataError
 from epimend.core.parallel import stream
-from epimend.data.formula import parse_formula
 from epimend.data.table import Table
 from epimend.imputation.declare import declared_errors
 from epimend.imputation.imputations import Imputations, Recipe
@@ -82,7 +81,7 @@ def overimpute(imputations: Imputations) -> Overimputation:
 
 def _recorded_recipe(imputations: Imputations) -> Recipe:
     record, table = imputations.record, imputations.table
-    formula = parse_formula(record.formula) if record.formula else None
+    formula = imputations.formula
     known = (record.study, *(formula.variables if formula else ()))
     others = [name for name in record.variables if name not in known]
     options = Options(study=record.study, kinds=table.kinds, limits=table.limits)

@@ -10,7 +10,7 @@ from epimend.core.errors import OptionError
 from epimend.data.design import Design
 from epimend.data.expression import Name
 from epimend.data.formula import variables_of
-from epimend.imputation.choice import is_jointly_normal
+from epimend.imputation.choice import is_jointly_normal, outcome_can_predict
 from epimend.imputation.conditionals import (
     after_last_contact,
     by_class,
@@ -20,7 +20,6 @@ from epimend.imputation.conditionals import (
 from epimend.imputation.options import MULTILEVEL, as_names
 from epimend.imputation.predictors import (
     Predictor,
-    is_own_column,
     last_contact,
     matched_sets,
     predictors_of,
@@ -65,10 +64,7 @@ def _step(
     of_studies = problem.studies is not None and variable.describes(problem.studies.codes)
     is_covariate = design is not None and not structural and not of_studies
     if across in MULTILEVEL and problem.model and name not in problem.surrogates:
-        # A multilevel model that holds the outcome mixes far better, and serves a plain term.
-        blocks = problem.model.design.involving([name])
-        straight = all(is_own_column(x, problem) for x in blocks)
-        is_covariate &= variable.latent or variable.irregular or not straight
+        is_covariate &= not outcome_can_predict(problem, variable)
     accepts = design is not None and is_covariate and name in design.variables
     predictors = [
         predictor

@@ -99,7 +99,9 @@ def _role(name: str, uses: list[Expression], model: Model | None, options: Optio
     # Where the outcome stands among the predictors, the scale must be that of the analysis.
     plain = all(use == Name(name) for use in own) and name not in options.limits
     regressed = plain and (model.family == "gaussian" or options.study is not None)
-    return Role(own, False, options.method in ("auto", "compatible") and not regressed)
+    auxiliary = name not in model.formula.variables
+    free = options.method in ("auto", "compatible") and (auxiliary or not regressed)
+    return Role(own, False, free and (auxiliary or bool(model.table[name].missing.any())))
 
 
 def _trend(

@@ -30,6 +30,7 @@ class Problem:
     methods: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     shape_matters: bool = False  # whether a linear model's residuals may not pass for normal
+    strong: tuple[str, ...] = ()  # continuous covariates that largely decide a binary outcome
     curves: tuple[str, ...] = ()  # complete variables whose squares also predict
 
     @property

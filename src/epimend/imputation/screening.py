@@ -5,7 +5,7 @@ from itertools import chain
 
 import numpy as np
 
-from epimend.core.arrays import FloatArray, IntArray
+from epimend.core.arrays import BoolArray, FloatArray, IntArray
 from epimend.core.errors import listing
 from epimend.data.table import Table
 from epimend.imputation.choice import is_linear, parameters
@@ -18,6 +18,7 @@ from epimend.stats.misfit import FEWEST_ROWS, goes_with, is_crooked, is_irregula
 MOST_ROWS = 5_000  # enough to see any departure that matters
 ROWS_PER_PREDICTOR = 10
 CURVE_SHARE = 0.01  # of the residual variance
+STRONG_DIFFERENCE = 0.9  # between cases and the rest, in SDs of a covariate
 HEAP = 0.1  # a share of the values that are all the same
 
 
@@ -27,7 +28,7 @@ def screened(problem: Problem, table: Table) -> Problem:
     problem = _with_unordered_codes(problem, table)
     if problem.options.method == "emb":
         return problem
-    return _with_shapes_and_curves(problem)
+    return replace(_with_shapes_and_curves(problem), strong=_strong(problem))
 
 
 def _spaced(rows: IntArray) -> IntArray:
@@ -66,7 +67,7 @@ def _with_unordered_codes(problem: Problem, table: Table) -> Problem:
 def _with_shapes_and_curves(problem: Problem) -> Problem:
     model, variables = problem.model, dict(problem.variables)
     outcomes = model.response.outcome_variables if model else ()
-    covariates = [x for x in problem.variables.values() if x.name not in outcomes]
+    covariates = _covariates(problem)
     width = sum(len(x.support) - 1 if isinstance(x, Discrete) else 1 for x in covariates)
     width = max(width, parameters(problem)) + (
         len(problem.studies.labels) if problem.studies else 0
@@ -138,17 +139,42 @@ def _examined(
 
 def _gaps_follow_the_outcome(problem: Problem) -> bool:
     """If they do not, a joint normal model serves a linear one whatever the data's shape."""
+    gaps = (np.isnan(x.recorded) for x in _covariates(problem))
+    everyone = np.ones(problem.n, dtype=bool)
+    return any(_goes_with_outcome(problem, gap * 1.0, everyone, 0) for gap in gaps if gap.any())
+
+
+def _strong(problem: Problem) -> tuple[str, ...]:
+    model = problem.model
+    if problem.studies is None or model is None or model.family != "binomial":
+        return ()
+    explained = STRONG_DIFFERENCE**2 * np.nanvar(model.response.y.evaluate(problem.values))
+    share = explained / (1 + explained)
+    return tuple(
+        x.name
+        for x in _covariates(problem)
+        if isinstance(x, Continuous) and len(x.rows)
+        and _goes_with_outcome(problem, x.recorded, ~np.isnan(x.recorded), share)
+    )  # fmt: skip
+
+
+def _goes_with_outcome(problem: Problem, values: FloatArray, seen: BoolArray, share: float) -> bool:
+    """Given the covariates that have no gaps."""
     assert problem.model is not None
     y = problem.model.response.y.evaluate(problem.values)
-    rows = _spaced(np.flatnonzero(~np.isnan(y)))
-    outcomes = problem.model.response.outcome_variables
-    covariates = [x for x in problem.variables.values() if x.name not in outcomes]
-    complete = [_columns(x, rows) for x in covariates if not np.isnan(x.recorded).any()]
-    gaps = [np.isnan(x.recorded[rows]) for x in covariates if np.isnan(x.recorded[rows]).any()]
-    columns = _standardised(np.vstack([y[rows], *gaps, *complete]).T, _groups(problem, rows))
-    tested, X = np.hsplit(columns, [1 + len(gaps)])
-    errors = residuals(np.c_[np.ones(len(rows)), X], tested)
-    return bool(goes_with(errors[:, :1], errors[:, 1:]).any())
+    rows = _spaced(np.flatnonzero(seen & ~np.isnan(y)))
+    complete = [x for x in _covariates(problem) if not np.isnan(x.recorded).any()]
+    if len(rows) < max(FEWEST_ROWS, parameters(problem)):
+        return False
+    parts = [y[rows], values[rows], *(_columns(x, rows) for x in complete)]
+    columns = _standardised(np.vstack(parts).T, _groups(problem, rows))
+    errors = residuals(np.c_[np.ones(len(rows)), columns[:, 2:]], columns[:, :2])
+    return bool(goes_with(errors[:, :1], errors[:, 1:], share).any())
+
+
+def _covariates(problem: Problem) -> list[Variable]:
+    outcomes = problem.model.response.outcome_variables if problem.model else ()
+    return [x for x in problem.variables.values() if x.name not in outcomes]
 
 
 def _groups(problem: Problem, rows: IntArray) -> IntArray:
