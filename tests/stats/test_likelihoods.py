@@ -56,12 +56,13 @@ def test_nelson_aalen_by_hand():
 
 @pytest.mark.parametrize("per_row", [False, True])
 def test_em_finds_the_maximum_of_the_observed_likelihood(per_row):
+    rng = np.random.default_rng(0)
     n = 400
-    data = RNG.multivariate_normal([0, 0], [[1, 0.5], [0.5, 1]], n).T
-    variance = RNG.uniform(0.1, 0.4, n) if per_row else np.full(n, 0.25)
-    data[1] += np.sqrt(variance) * RNG.normal(size=n)
+    data = rng.multivariate_normal([0, 0], [[1, 0.5], [0.5, 1]], n).T
+    variance = rng.uniform(0.1, 0.4, n) if per_row else np.full(n, 0.25)
+    data[1] += np.sqrt(variance) * rng.normal(size=n)
     data[1, data[0] > 0.5] = np.nan
-    weights, seen = RNG.exponential(size=n), ~np.isnan(data[1])
+    weights, seen = rng.exponential(size=n), ~np.isnan(data[1])
 
     def deviance(theta):
         mean, sd, intercept, slope, residual = theta
@@ -83,34 +84,40 @@ def test_em_finds_the_maximum_of_the_observed_likelihood(per_row):
 
 @pytest.mark.parametrize(("low", "high"), [(0.5, 2), (-np.inf, -9), (30, np.inf)])
 def test_truncated_draws(low, high):
+    rng = np.random.default_rng(0)
     n = 20_000
-    draws = Normal(np.zeros(n), 1.0, (np.full(n, low), np.full(n, high))).sample(RNG)
+    draws = Normal(np.zeros(n), 1.0, (np.full(n, low), np.full(n, high))).sample(rng)
     assert stats.kstest(draws, stats.truncnorm(low, high).cdf).pvalue > 1e-4
 
 
 def test_metropolis_reaches_the_product_of_prior_and_likelihood():
+    rng = np.random.default_rng(0)
+
     def density(x):
         return -((x - 2) ** 2) / 2
 
     start = np.zeros(20_000)
-    draws, _ = metropolis(Normal(start, 1.0), density, start, density(start), 60, RNG)
+    draws, _ = metropolis(Normal(start, 1.0), density, start, density(start), 60, rng)
     assert stats.kstest(draws, stats.norm(1, 0.5**0.5).cdf).pvalue > 1e-4
 
 
 def test_grid_steps_reach_both_arms_of_a_curve():
+    rng = np.random.default_rng(0)
+
     def density(x):
         return -((6 - x**2 / 2) ** 2) / 2
 
     draws, prior = np.zeros(20_000), Normal(np.full(20_000, 0.1), 1.0)
     for _ in range(8):
-        draws = grid_step(prior, density, draws, RNG)
+        draws = grid_step(prior, density, draws, rng)
     x = np.linspace(-6, 6, 4001)
     mass = np.cumsum(np.exp(density(x)) * stats.norm.pdf(x, 0.1))
     assert stats.kstest(draws, lambda q: np.interp(q, x, mass / mass[-1])).pvalue > 1e-4
 
 
 def test_matching_uses_every_tied_donor():
-    donors = matched_donors(np.repeat([0.0, 1.0], 50), np.full(5000, 0.9), None, RNG)(RNG)
+    rng = np.random.default_rng(0)
+    donors = matched_donors(np.repeat([0.0, 1.0], 50), np.full(5000, 0.9), None, rng)(rng)
     assert donors.min() >= 50
     assert len(set(donors)) > 40
 

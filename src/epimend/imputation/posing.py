@@ -18,6 +18,7 @@ from epimend.imputation.screening import screened
 from epimend.imputation.selection import select
 from epimend.imputation.stand_in import model_to_impute_under
 from epimend.models.model import Model
+from epimend.models.response import TITLES
 
 
 def pose(
@@ -25,7 +26,7 @@ def pose(
 ) -> Problem:
     errors = declared_errors(options, list(table.names))
     extra = [as_expression(text, table) for text in options.auxiliary]
-    stated = model.formula.outcome if model else ()
+    analysis = model
     if model is not None:
         noisy = [*errors, *options.limits, *map(_prior_column, options.priors)]
         model = model_to_impute_under(model, noisy)
@@ -33,7 +34,7 @@ def pose(
     uses: list[Expression] = [*extra]
     if formula:
         uses = [*formula.outcome, *formula.factors, *formula.strata, *formula.offsets, *extra]
-        uses += stated
+        uses += analysis.formula.outcome if analysis else ()
     analysed = [name for name in (formula.measured if formula else ()) if name != options.study]
     described = [*options.scales, *options.bounds, *options.limits, *options.models]
     described += [*options.predictors, *(_prior_column(key) for key in options.priors)]
@@ -47,6 +48,9 @@ def pose(
     reserved |= set(trend.variables if trend else ())
     selection = select(table, options, named, reserved, model is not None)
     assembly = Assembly(table, model.values() if model else {}, notes=selection.notes)
+    if model is not None and model is not analysis:
+        how = TITLES[model.family].lower()
+        assembly.methods.append(f"Imputation modelled {model.formula.response} by {how}.")
     # Studies often number their participants alike.
     nesting = dict.fromkeys(filter(None, (options.study, cluster)))
     clusters = None if cluster is None else table.groups(*nesting).codes

@@ -37,7 +37,9 @@ def other_exits(problem: Problem) -> dict[str, Outcome]:
         column = model.table[event.variables[0]]
         if column.discrete:
             codes = np.unique(column.values[failed == 0])
-            causes = {f"{column.name} = {column.label(x)}": column.values == x for x in codes}
+            causes = {
+                f"Exit with {column.name} = {column.label(x)}": column.values == x for x in codes
+            }
     # At a tie the event comes first; and all who are left at the very end go alike.
     earlier = stop - 4 * SAME_TIME * np.abs(stop).mean() * failed
     strata = response.strata_codes(

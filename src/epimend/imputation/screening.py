@@ -7,6 +7,7 @@ import numpy as np
 
 from epimend.core.arrays import BoolArray, FloatArray, IntArray
 from epimend.core.errors import listing
+from epimend.core.parallel import stream
 from epimend.data.table import Table
 from epimend.imputation.choice import is_linear, parameters
 from epimend.imputation.predictors import label_of, predictors_of
@@ -31,8 +32,9 @@ def screened(problem: Problem, table: Table) -> Problem:
     return replace(_with_shapes_and_curves(problem), strong=_strong(problem))
 
 
-def _spaced(rows: IntArray) -> IntArray:
-    return rows if len(rows) <= MOST_ROWS else rows[np.arange(MOST_ROWS) * len(rows) // MOST_ROWS]
+def _some(rows: IntArray) -> IntArray:
+    """The same rows under any seed; evenly spaced ones could all be cases, say."""
+    return rows if len(rows) <= MOST_ROWS else stream(0).choice(rows, MOST_ROWS, replace=False)
 
 
 def _columns(variable: Variable, rows: IntArray) -> FloatArray:
@@ -52,7 +54,7 @@ def _with_unordered_codes(problem: Problem, table: Table) -> Problem:
         and name not in stated
     }  # fmt: skip
     for name, variable in guessed.items():
-        rows = _spaced(np.flatnonzero(~np.isnan(variable.recorded)))
+        rows = _some(np.flatnonzero(~np.isnan(variable.recorded)))
         others = (_columns(x, rows) for x in problem.variables.values() if x.name != name)
         codes = variable.recorded[rows].astype(np.intp)
         if is_crooked(codes, variable.support, chain.from_iterable(others)):
@@ -69,15 +71,14 @@ def _with_shapes_and_curves(problem: Problem) -> Problem:
     outcomes = model.response.outcome_variables if model else ()
     covariates = _covariates(problem)
     width = sum(len(x.support) - 1 if isinstance(x, Discrete) else 1 for x in covariates)
-    width = max(width, parameters(problem)) + (
-        len(problem.studies.labels) if problem.studies else 0
-    )
+    studies = len(problem.studies.labels) if problem.studies else 0
+    width = max(width, parameters(problem)) + studies
     smooth = [x for x in covariates if isinstance(x, Continuous) and not len(x.rows)]
     terms = [p for p in predictors_of(problem) if p.role == "covariate" and p.own is None]
     curves: set[str] = set()
     for variable in covariates:
         if len(variable.rows) and (smooth or (model and isinstance(variable, Continuous))):
-            rows = _spaced(np.flatnonzero(~np.isnan(variable.recorded)))
+            rows = _some(np.flatnonzero(~np.isnan(variable.recorded)))
             if len(rows) >= max(FEWEST_ROWS, ROWS_PER_PREDICTOR * width):
                 parts = [term.compute(problem.values)[:, rows] for term in terms]
                 parts += [_columns(x, rows) for x in covariates if x is not variable]
@@ -85,15 +86,11 @@ def _with_shapes_and_curves(problem: Problem) -> Problem:
                 curves.update(bent)
     gaussian = model is not None and model.family == "gaussian"
     linear = gaussian and is_linear(problem)
-    if (
-        linear
-        and any(x.irregular for x in variables.values())
-        and not _gaps_follow_the_outcome(problem)
-    ):
-        variables = problem.variables
     irregular = [label_of(x) for x in variables.values() if x.irregular]
+    if linear and irregular and not _gaps_follow_the_outcome(problem):
+        variables, irregular = problem.variables, []
     notes = problem.notes
-    if irregular and model is not None:
+    if irregular and model is not None and problem.options.method != "chained":
         notes += (f"Far from normal, so imputed in its own shape: {listing(irregular, 12)}.",)
     numbers = any(isinstance(problem.variables.get(name), Continuous) for name in outcomes)
     return replace(
@@ -162,7 +159,7 @@ def _goes_with_outcome(problem: Problem, values: FloatArray, seen: BoolArray, sh
     """Given the covariates that have no gaps."""
     assert problem.model is not None
     y = problem.model.response.y.evaluate(problem.values)
-    rows = _spaced(np.flatnonzero(seen & ~np.isnan(y)))
+    rows = _some(np.flatnonzero(seen & ~np.isnan(y)))
     complete = [x for x in _covariates(problem) if not np.isnan(x.recorded).any()]
     if len(rows) < max(FEWEST_ROWS, parameters(problem)):
         return False
