@@ -95,7 +95,7 @@ def imputations() -> Iterator[Job]:
       c("", "", "norm", "norm", "", "", "", ""), m = 5, numit = 10))"""
     yield Job("Compatible, 300 rows, m=5, 10 cycles", small, ours, "smcfcs", theirs)
     ordered = "for (k in seq(10, ncol(d), 10)) d[[k]] <- ordered(d[[k]]); library(mice)"
-    for n, columns, m, cycles in ((300, 10, 5, 10), (100_000, 20, 1, 2), (2_000, 200, 1, 1)):
+    for n, columns, m, cycles in ((300, 10, 5, 10), (100_000, 20, 1, 1), (2_000, 200, 1, 1)):
         ours = partial(em.impute, m=m, cycles=cycles, **ALONE)
         theirs = f"mice(d, m = {m}, maxit = {cycles}, printFlag = FALSE)"
         name = f"Chained, {n:,} rows by {columns} columns, m={m}, {cycles} cycles"
