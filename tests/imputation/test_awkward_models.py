@@ -150,3 +150,13 @@ def test_a_fit_says_what_the_imputation_did_not_foresee(imputed_for, analysis, w
     notes = em.fit(em.impute(data, imputed_for, m=2, cycles=1, seed=1), analysis).summary().notes
     said = [note for note in notes if "did not allow" in note]
     assert (weakened in said[0]) if weakened else not said
+
+
+def test_heaped_values_are_imputed_as_someone_has_them():
+    own = np.random.default_rng(3)
+    cigarettes = 5 * own.poisson(2, 2000) * binary(x[:2000], own)
+    ill = binary(0.1 * cigarettes - 1, own)
+    data = pd.DataFrame({"y": ill, "x": pd.array(hidden(cigarettes, 0 * ill, own), "Int64")})
+    after = em.impute(data, "y ~ x", m=1, cycles=2, seed=1)[0]["x"]
+    assert after.dtype == "Int64"
+    assert set(after) == set(data["x"].dropna())

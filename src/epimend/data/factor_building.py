@@ -90,14 +90,15 @@ def _with_censored(table: Table, x: Expression, beyond: float) -> FloatArray:
     for name in x.variables:
         column = table[name]
         if column.low is not None and column.high is not None:
-            below = column.high * beyond ** -np.sign(column.high) - (column.high == 0) * (
-                beyond - 1
-            )
-            above = column.low * beyond ** np.sign(column.low) + (column.low == 0) * (beyond - 1)
-            inside = np.where(np.isfinite(column.low), above, column.values)
-            values[name] = np.where(np.isfinite(column.high), below, inside)
+            inside = np.where(np.isfinite(column.low), _above(column.low, beyond), column.values)
+            values[name] = np.where(np.isfinite(column.high), -_above(-column.high, beyond), inside)
     with np.errstate(all="ignore"):
         return table.bind(x).evaluate(values)
+
+
+def _above(limits: FloatArray, factor: float) -> FloatArray:
+    """Without crossing zero, which a log would not survive."""
+    return np.where(limits == 0, factor - 1, limits * factor ** np.sign(limits))
 
 
 def distinct_values(table: Table, x: Expression) -> Distinct:

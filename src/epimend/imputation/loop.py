@@ -87,13 +87,7 @@ class Loop:
     def start(self, joint: EmBootstrap, rng: np.random.Generator) -> Chain:
         """A chain that starts from a draw under the joint normal model."""
         initial = joint.draw(rng)
-        draws = {step.variable.name: initial[step.variable.name] for step in self.steps}
-        for step in self.steps:
-            variable = step.variable
-            # Metropolis steps would never bring back a value that an extreme outcome flung out.
-            if step.accepts and isinstance(variable, Continuous) and variable.censoring is None:
-                ends = np.nanmin(variable.recorded), np.nanmax(variable.recorded)
-                draws[variable.name] = np.clip(draws[variable.name], *ends)
+        draws = {x.variable.name: x.starting(initial[x.variable.name]) for x in self.steps}
         return self._resting(Chain(rng, draws, [StepState() for _ in self.steps]))
 
     def find_rivals(self, chain: Chain) -> None:
@@ -135,9 +129,8 @@ class Loop:
                 memory["draw"] = replace(memory["draw"], root=None)
         for name, variable in self.problem.uncertain.items():
             if isinstance(variable, Discrete):
-                chain.draws[name] = chain.draws[name].astype(
-                    np.min_scalar_type(len(variable.support))
-                )
+                smallest = np.min_scalar_type(len(variable.support))
+                chain.draws[name] = chain.draws[name].astype(smallest)
         return chain
 
     def _redraw_outcome(self, space: Workspace, chain: Chain) -> FloatArray:

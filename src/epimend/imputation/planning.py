@@ -113,6 +113,7 @@ def _within_sets(step: Step, sets: IntArray, means: dict[Predictor, Predictor]) 
 
     variable, options = step.variable, step.problem.options
     suitable = step.model_name in ("linear", "logistic", "ordinal", "multinomial")
+    suitable |= variable.irregular and step.accepts
     ordinary = variable.units is None and step.population is None
     if not (suitable and ordinary) or variable.name in options.models:
         return step

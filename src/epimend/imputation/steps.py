@@ -117,6 +117,17 @@ class Step:
             None if clusters is None else compact(clusters[self.fit_rows]),
         )
 
+    def starting(self, draws: FloatArray) -> FloatArray:
+        """Normal draws, made fit to start from. Metropolis steps could keep a value that no one
+        has, or that an extreme outcome flung far out."""
+        variable = self.variable
+        if not (self.accepts and isinstance(variable, Continuous) and variable.censoring is None):
+            return draws
+        if self.model_name != "pmm":
+            return np.clip(draws, np.nanmin(variable.recorded), np.nanmax(variable.recorded))
+        known = np.unique(variable.recorded[variable.informed])
+        return known[np.searchsorted((known[1:] + known[:-1]) / 2, draws)]
+
     def set_error(self, state: StepState, rng: np.random.Generator | None) -> None:
         """Fix the error model at its estimate, or with ``rng`` at a draw from its posterior."""
         variable = self.variable
