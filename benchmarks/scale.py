@@ -49,10 +49,7 @@ CASES = {
     "emb, 1,000,000 by 20, m=20, all cores": lambda: on_mixed(
         10**6, 20, method="emb", workers=None
     ),
-    # Memory is at its peak from the first cycle, and the usual ten or more take long.
-    "chained, 1,000,000 by 20, m=20, 1 cycle, all cores": lambda: on_mixed(
-        10**6, 20, cycles=1, workers=None
-    ),
+    "chained, 1,000,000 by 20, m=20, all cores": lambda: on_mixed(10**6, 20, workers=None),
     "500 studies, two stages": lambda: on_studies(500),
     "500 studies, stratified": lambda: on_studies(500, " + C(study)"),
     "500 studies, mixed": lambda: on_studies(500, " + (1 + x2 | study)"),

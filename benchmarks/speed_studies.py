@@ -47,7 +47,7 @@ def consortium() -> None:
         measured$high <- as.numeric(measured$education == "high")
         d$high <- as.numeric(d$education == "high")
         mixed <- timed(glmer(update(imputation_model, ~ . + (1 + case + high || study)),
-                             measured, binomial), 1)
+                             measured, binomial))
         replicate_fits <- function() for (x in split(measured, measured$study)) {{
           x <- x[sample(nrow(x), replace = TRUE), ]
           glm({formula}, binomial, x); glm(case ~ {COVARIATES}, binomial, x)

@@ -55,7 +55,7 @@ def encode(
         return replace(_censored(column, limits), kind="continuous")
     found = _number_kind(column, kind or ("nominal" if categories else None))
     if kind is None and not categories:
-        _refuse_sentinels(column)
+        refuse_sentinels(column)
     return _of_kind(column, found)
 
 
@@ -202,7 +202,7 @@ def _censored(column: Column, limits: Limits) -> Column:
     return replace(column, values=np.where(below | above, np.nan, values), low=low, high=high)
 
 
-def _refuse_sentinels(column: Column) -> None:
+def refuse_sentinels(column: Column) -> None:
     observed, dated = column.observed, column.storage == "date"
     if not len(observed) or column.storage not in ("number", "date"):
         return

@@ -51,7 +51,7 @@ class PredictorMatrix:
         """``Z[columns][:, rows].T``, without the copy in between."""
         if isinstance(rows, slice):
             return self.Z.take(columns, axis=0).T
-        part = np.empty((len(columns), len(rows)))
+        part, rows = np.empty((len(columns), len(rows))), rows.astype(np.intp, copy=False)
         breaks = (columns[1:] != columns[:-1] + 1).nonzero()[0] + 1
         for begin, end in pairwise([0, *breaks.tolist(), len(columns)]):
             run = self.Z[columns[begin] : columns[end - 1] + 1]

@@ -76,7 +76,7 @@ class Step:
         variable = self.variable
         return bool(self.accepts or variable.noise or variable.censoring or variable.misreading)
 
-    @cached_property
+    @property
     def _leading(self) -> BoolArray:
         units = self.variable.units
         n = self.problem.n
@@ -91,7 +91,8 @@ class Step:
             chosen &= (np.bincount(studies.codes, self.variable.informed) > 0)[studies.codes]
         if self.population is not None:
             chosen &= self.population
-        return slice(None) if chosen.all() else np.flatnonzero(chosen)  # a slice spares a copy
+        # A slice spares a copy. Every step keeps its rows, so they take the narrower type.
+        return slice(None) if chosen.all() else np.flatnonzero(chosen).astype(np.int32)
 
     @cached_property
     def rows(self) -> Rows:

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -129,8 +130,15 @@ def wald_table(
     return pd.DataFrame(
         np.column_stack(list(columns.values())),
         index=pd.Index(terms, name="term"),
-        columns=list(columns),
+        columns=_headings(*columns).view(),
+        copy=False,
     )
+
+
+@cache
+def _headings(*names: str) -> pd.Index:
+    """Making an index of text takes as long as a small fit."""
+    return pd.Index(names)
 
 
 def with_prediction(table: pd.DataFrame, low: FloatArray, high: FloatArray) -> pd.DataFrame:

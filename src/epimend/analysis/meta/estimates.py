@@ -9,8 +9,8 @@ import pandas as pd
 
 from epimend.core.arrays import BoolArray, FloatArray
 from epimend.core.errors import DataError, OptionError, counted, listing
-from epimend.data.column import MISSING_WORDS
-from epimend.data.encoding import encode
+from epimend.data.column import MISSING_WORDS, Column
+from epimend.data.encoding import refuse_sentinels
 from epimend.data.frames import as_frame
 from epimend.data.table import Table
 
@@ -82,7 +82,8 @@ def read_estimates(
     names = [*_names(estimates, "estimate", p), *_names(spread, kind, p)]
     own = np.where(reported, own, np.nan)
     for name, column in zip(names, [*values.T, *own.T], strict=True):
-        encode(name, pd.Series(column), kinds.get(name))  # refuses codes such as -99
+        if name not in kinds:
+            refuse_sentinels(Column(name, "continuous", column))
 
     sd = own ** (0.5 if se is None else 1)
     products = sd[:, :, None] * sd[:, None, :]
@@ -182,8 +183,9 @@ def _labels(studies: Any, index: pd.Index | None, k: int) -> tuple[str, ...]:
         raise OptionError(f"studies={studies!r} names a column, so data= is needed too.")
     if isinstance(studies, pd.DataFrame):
         studies = studies.itertuples(index=False, name=None)
-    if studies is None:
-        studies = [""] * k if index is None or index.equals(pd.RangeIndex(k)) else index
+    if studies is None and (index is None or index.equals(pd.RangeIndex(k))):
+        return tuple(f"Study {s + 1}" for s in range(k))
+    studies = index if studies is None else studies
     parts = [s if isinstance(s, tuple) else (s,) for s in studies]
     words = [" ".join(str(x) for x in each if pd.isna(x) is not True) for each in parts]
     labels = tuple(word or f"Study {s + 1}" for s, word in enumerate(words))
