@@ -78,7 +78,9 @@ def _stored(
     if inferred in ("datetime64", "datetime", "date"):
         return Column(name, "", _days(series), "date")
     if inferred in ("timedelta64", "timedelta"):
-        return Column(name, "", _floats(pd.to_timedelta(series) / pd.Timedelta(days=1)), "duration")
+        return Column(
+            name, "", _floats(pd.to_timedelta(series) / np.timedelta64(1, "D")), "duration"
+        )
     if inferred == "boolean":
         return Column(name, "", _floats(series), "boolean")
     if inferred in ("floating", "integer", "mixed-integer-float", "decimal", "empty"):
