@@ -12,7 +12,7 @@ from epimend.core.errors import DataError, counted, listing
 from epimend.core.notes import Confidential
 from epimend.data.design import Block
 from epimend.data.factors import Spline
-from epimend.data.formula import is_levels_of, parse_formula
+from epimend.data.formula import is_levels_of
 from epimend.data.frames import as_frame
 from epimend.data.weights import with_weights
 from epimend.imputation.imputations import Imputations
@@ -167,8 +167,8 @@ def recorded_study(data: Any) -> str | None:
 def holds_studies(name: str, model: Model | None, imputations: Imputations | None) -> bool:
     """The groups of a random effect may be people, so they count only if named as studies."""
     formulas = [model.formula] if model else []
-    if imputations is not None and imputations.record.formula:
-        formulas.append(parse_formula(imputations.record.formula))
+    if imputations is not None and imputations.formula:
+        formulas.append(imputations.formula)
     return bool(STUDY_LIKE.fullmatch(name)) or not any(name in each.groups for each in formulas)
 
 

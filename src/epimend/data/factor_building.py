@@ -86,6 +86,7 @@ def observed_values(table: Table, x: Expression) -> FloatArray:
 
 def _with_censored(table: Table, x: Expression, beyond: float) -> FloatArray:
     """The values of ``x``, with any past a detection limit put ``beyond`` it by that factor."""
+    observed_values(table, x)  # refuses one that is undefined, or does not vary
     values = table.values(x.variables)
     for name in x.variables:
         column = table[name]
@@ -142,8 +143,8 @@ def _cut(
     right: Expression | None = None,
     ref: Expression | None = None,
 ) -> Factor:
-    points, values = numbers(breaks), observed_values(table, x)
-    values = np.append(values, (far := _with_censored(table, x, FAR_BEYOND))[np.isfinite(far)])
+    points, values = numbers(breaks), _with_censored(table, x, FAR_BEYOND)
+    values = values[np.isfinite(values)]
     if not breaks.calls("c") or (np.diff(points) <= 0).any():
         raise FormulaError(f"In {call}, list the cut points in rising order, as in [25, 50].")
     closed = right is None or bool(numbers(right)[0])
@@ -174,7 +175,6 @@ def _quantiles(
 ) -> Factor:
     count = 3 if n is None else whole_number(n, 2, 100)
     shares = np.arange(1, count) / count
-    observed_values(table, x)
     values = _with_censored(table, x, JUST_BEYOND)
     overall = np.nanquantile(values, shares)
     common = (f"{call.function}({x})", table.bind(x), tuple(map(str, range(1, count + 1))), (0,))

@@ -18,6 +18,7 @@ from epimend.imputation.samplers import Cells, Sampler, WithinStudies, sampler_f
 from epimend.imputation.shifts import declared_shifts, shifted
 from epimend.imputation.variables import Continuous, Discrete
 from epimend.models.model import Model
+from epimend.stats.predictive import nearest
 
 MOST_STORED_CELLS = 2_000_000_000
 
@@ -113,8 +114,8 @@ class Imputer:
             return shifted(variable, cells, *self.shifts[name])
         support = column.support if self._matched(name) else np.empty(0)
         if len(support) > 1:
-            nearest = support[np.searchsorted((support[1:] + support[:-1]) / 2, cells)]
-            return np.where(np.abs(cells - nearest) < 1e-12 * np.abs(support).max(), nearest, cells)
+            donors = nearest(support, cells)
+            return np.where(np.abs(cells - donors) < 1e-12 * np.abs(support).max(), donors, cells)
         series = self.table.series(name)
         whole = variable.count or types.is_integer_dtype(series)
         whole = whole or (column.storage == "date" and not (column.observed % 1).any())

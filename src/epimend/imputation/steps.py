@@ -29,6 +29,7 @@ from epimend.stats.predictive import (
     grid_step,
     in_the_tails,
     metropolis,
+    nearest,
 )
 
 # Metropolis steps are repeated until a typical row has this little chance of not moving.
@@ -126,8 +127,7 @@ class Step:
             return draws
         if self.model_name != "pmm":
             return np.clip(draws, np.nanmin(variable.recorded), np.nanmax(variable.recorded))
-        known = np.unique(variable.recorded[variable.informed])
-        return known[np.searchsorted((known[1:] + known[:-1]) / 2, draws)]
+        return nearest(np.unique(variable.recorded[variable.informed]), draws)
 
     def set_error(self, state: StepState, rng: np.random.Generator | None) -> None:
         """Fix the error model at its estimate, or with ``rng`` at a draw from its posterior."""

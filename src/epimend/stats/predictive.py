@@ -181,6 +181,11 @@ def grid_step(
     return np.where(accepted & (after > -1e299), prior.mean + prior.sd * new, current)
 
 
+def nearest(support: FloatArray, values: FloatArray) -> FloatArray:
+    """For each value, the closest of an ascending ``support``."""
+    return support[np.searchsorted((support[1:] + support[:-1]) / 2, values)]
+
+
 def matched_donors(
     donor_means: FloatArray,
     recipient_means: FloatArray,

@@ -36,9 +36,8 @@ class RiskSets:
 
     def accumulated(self, increments: FloatArray) -> FloatArray:
         """For each row, the sum of per-event increments over the events it is at risk for."""
-        total = np.zeros((len(increments) + 1, *increments.shape[1:]))
-        np.cumsum(increments, axis=0, out=total[1:])
-        return total.take(self.last, axis=0) - total.take(self.first, axis=0)
+        total = np.append(0, np.cumsum(increments))
+        return total.take(self.last) - total.take(self.first)
 
 
 def time_ranks(times: FloatArray) -> IntArray:
