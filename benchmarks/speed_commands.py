@@ -15,6 +15,7 @@ from harness import report, seconds
 from speed_imputation import AMELIA
 
 import epimend as em
+from epimend.simulate.cohort import TRACING
 
 COMMAND = str(Path(sys.executable).with_name("epimend"))
 ERRORS = [x for key, sd in COHORT_ERRORS.items() for x in ("--error", f"{key}={sd}")]
@@ -80,6 +81,20 @@ def other_commands():
     measure("time-updated, 30,000 people", "time-updated", *files, *columns, "-o", "out.csv")
 
 
+def longer_commands():
+    people = saved(
+        em.simulate.cohort(30_000, loss=True, seed=1).data.drop(columns="linkage_weight")
+    )
+    measure("linkage, 30,000 people", "linkage", people, TRACING, "--lost", "lost", "-o", "out.csv")
+    runs = ["--runs", "20", "--seed", "1"]
+    measure("simulate, 20 runs", "simulate", "interaction", *runs)
+    measure("rehearse, 300 rows, 20 runs", "rehearse", saved(cohort(300)), COHORT_FORMULA, *runs)
+    study = em.simulate.dental(children=100, validation_children=60, seed=1)
+    validation = ["--validation", saved(study.validation, "checked.csv"), "--truth", "benchmark"]
+    misclassified = ["misclassified", saved(study.main), study.formula, *validation, "--seed", "1"]
+    measure("misclassified, 100 children", *misclassified)
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
@@ -89,3 +104,4 @@ if __name__ == "__main__":
         one_study(300)
         one_study(29_256)
         other_commands()
+        longer_commands()
