@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from epimend.core.errors import ConvergenceError, DataError, EpimendError, FormulaError
+from epimend.core.version import VERSION
 
 if TYPE_CHECKING:
     from epimend import simulate as simulate
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
     from epimend.imputation.imputations import Imputations as Imputations
     from epimend.models.pooling import pool as pool
 
-__version__ = "0.3.0"
+__version__ = VERSION
 
 # Loaded on first use, so that `import epimend` and `epimend --help` stay instant.
 _HOMES = {

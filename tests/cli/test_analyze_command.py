@@ -1,5 +1,4 @@
 import json
-from dataclasses import fields
 from pathlib import Path
 
 import numpy as np
@@ -8,8 +7,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 import epimend as em
-from epimend.cli.options import Imputing
-from epimend.imputation.options import Options
 
 FORMULA = "Surv(time, died) ~ log(cd4) + sex"
 QUICK = ["-m", 3, "--seed", 1, "--workers", 1]
@@ -24,10 +21,6 @@ def in_python(formula=FORMULA, file="cohort.csv", **options):
 def same(found, expected):
     """Files hold full precision, so only the parser's last digit may differ."""
     assert_allclose(found[expected.columns].to_numpy(float), expected.to_numpy(float), rtol=1e-12)
-
-
-def test_every_option_of_imputation_has_a_flag():
-    assert set(Imputing().keywords()) == {each.name for each in fields(Options)}
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,8 @@ from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 import epimend as em
-from epimend.cli.assembly import COMMANDS, parameters_of
-from epimend.cli.plan import run_plan
+from epimend.cli.assembly import run_plan
+from epimend.cli.parameters import COMMANDS, parameters_of
 
 FORMULA = "Surv(time, died) ~ log(cd4)"
 ANALYSIS = {"command": "analyze", "file": "cohort.csv", "formula": FORMULA, "m": 2}

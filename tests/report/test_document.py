@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import epimend as em
-from epimend.report.basis import content_hash
+from epimend.models.basis import content_hash
 
 QUICK = {"m": 3, "seed": 1, "workers": 1}
 

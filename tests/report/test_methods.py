@@ -2,11 +2,11 @@ import re
 
 import numpy as np
 import pytest
-
-import epimend as em
 from epimend.report.basis import Basis
 from epimend.report.methods import methods_of
 from epimend.report.references import cited_in
+
+import epimend as em
 
 QUICK = {"m": 2, "seed": 1, "workers": 1}
 COHORT = em.simulate.hiv(300, seed=1)

@@ -36,7 +36,7 @@ def model_of_studies(model: Model, rows: IntArray, study: str) -> Model:
     for k, (own, whole) in enumerate(zip(part.design.blocks, model.design.blocks, strict=True)):
         if study in own.variables:
             continue
-        if _references(own) != _references(whole):
+        if references_of(own) != references_of(whole):
             raise DataError(
                 f"These studies lack the reference level of {whole.name}. Choose one that they "
                 "have, with ref=."
@@ -46,7 +46,7 @@ def model_of_studies(model: Model, rows: IntArray, study: str) -> Model:
     return part
 
 
-def _references(block: Block) -> list[str]:
+def references_of(block: Block) -> list[str]:
     factors = [factor for factor in block.factors if isinstance(factor, Categorical)]
     return [factor.levels[k] for factor in factors for k in factor.references]
 

@@ -32,6 +32,10 @@ class Assumption:
     def label(self) -> str:
         return f"{_WORDS[self.kind]} of {self.target}"
 
+    @property
+    def neutral(self) -> float:
+        return float(self.kind in ("sensitivity", "specificity"))
+
     def strain(self, value: float) -> float:
         """Larger where the data say less, so that chains mix more slowly."""
         return {"errors": value, "shifts": 0}.get(self.kind, -value)

@@ -1,28 +1,40 @@
 """A first look at a table: what epimend takes each column to be, and what it would refuse."""
 
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from epimend.core.errors import DataError, counted, listing
-from epimend.core.files import PathLike
-from epimend.core.notes import Confidential
+from epimend.analysis.options import CheckCall
+from epimend.core.errors import DataError, counted
+from epimend.core.options import takes
 from epimend.data.column import Column
 from epimend.data.expression import Name
-from epimend.data.missingness import gaps_in, missing_by_column, missing_by_study
+from epimend.data.missingness import gaps_in, missing_by_column, missing_by_study, missingness_map
 from epimend.data.quoting import takes_backticks
 from epimend.data.suspects import UndeclaredCodes, unread_dates
 from epimend.data.table import Groups, Table
+from epimend.facts.columns import (
+    ColumnRefused,
+    DatesAsText,
+    EmptyColumns,
+    EventUnclear,
+    HoldsImputations,
+)
+from epimend.facts.fact import Fact
+from epimend.facts.imputation import SavedNote
 from epimend.imputation.imputations import Imputations
 from epimend.imputation.options import Options
 from epimend.imputation.selection import select
 from epimend.imputation.stacked import unstacked
-from epimend.models.result import Summary, Tabulated
+from epimend.models.result import Tabulated
+from epimend.models.summary import Summary
+from epimend.report.document import Block
+from epimend.report.subject import Plots
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from epimend.report.style import Plot
 
 MOST_SUGGESTED_TERMS = 4
 
@@ -38,44 +50,68 @@ class Check(Tabulated):
     usable: tuple[str, ...]  # the columns that imputation takes unasked
 
     def by_study(self) -> pd.DataFrame:
-        """The share of each column that each study lacks."""
+        """The share of each column that each study lacks.
+
+        Examples
+        --------
+        >>> result.by_study().shape
+        (5, 3)
+        """
         if self.studies is None:
             raise DataError("Name the column of studies with study= (--study).")
         return missing_by_study(self.gaps, self.studies)
 
-    def plot(self, path: PathLike | None = None) -> "Figure":
-        """The missingness map, also saved if ``path`` names an SVG, PNG or PDF file."""
+    def _plots(self) -> Plots:
+        return {"missingness": self._missingness_plot}
+
+    def _missingness_plot(self) -> "Plot":
         from epimend.report.missingness import missingness_plot
 
-        return missingness_plot(self.gaps, self.studies, path)
+        return missingness_plot(missingness_map(self.gaps, self.studies), self.gaps.shape[1])
+
+    def _pictures(self) -> list[Block]:
+        return []
+
+    def _answer(self, said: Collection[Fact] = ()) -> list[Block]:
+        """The ends of a range are two people's own values."""
+        return Tabulated._answer(replace(self, content=self.content.drop(columns="values")), said)
 
     def example_formula(self) -> str:
-        """Columns with gaps come first; only the user knows the outcome."""
+        """A formula to start from. Columns with gaps come first; only the user knows the outcome.
+
+        Examples
+        --------
+        >>> result.example_formula()
+        'OUTCOME ~ x2 + y + x1'
+        """
         names = sorted(self.usable, key=lambda name: not self.gaps[name].any())
         return f"OUTCOME ~ {' + '.join(str(Name(x)) for x in names[:MOST_SUGGESTED_TERMS]) or 'X'}"
 
 
 @takes_backticks
-def check(
-    data: Any,
-    study: str | None = None,
-    *,
-    kinds: Mapping[str, str] | None = None,
-    limits: Mapping[str, Any] | None = None,
-) -> Check:
+@takes(CheckCall)
+def check(call: CheckCall) -> Check:
     """Each column's kind, values and gaps, and any that an analysis would refuse.
 
-    With ``study``, gaps are told apart as sporadic or systematic. ``kinds`` and ``limits`` are
-    those of :func:`epimend.impute`.
+    With ``study``, gaps are told apart as sporadic or systematic.
+
+    Returns
+    -------
+    Check
+        Its table has a row for each column, and ``plot`` draws the missingness map.
+
+    Examples
+    --------
+    >>> import epimend as em
+    >>> result = em.check(em.simulate.meta(5, 100, seed=1).data, study="study")
+    >>> result.table().loc["x2", "gaps"]
+    'sporadic'
     """
-    options = Options.of(study=study, kinds=kinds, limits=limits)
+    options, study = call.part(Options), call.study
     declared = {**options.kinds, **({study: "nominal"} if study else {})}
-    data, said = unstacked(data, options.kinds), []
+    data, said = unstacked(call.data, options.kinds), []
     if isinstance(data, Imputations):
-        said.append(
-            f"These are {counted(data.m, 'stacked imputation')}, which analyze and fit pool. The "
-            "table describes the data before imputation."
-        )
+        said.append(HoldsImputations(data.m))
         data = data.table.frame
     table = Table(data, declared, options.limit_ranges)
     studies = None if study is None else table.groups(study)
@@ -103,31 +139,25 @@ def check(
     found = pd.DataFrame(described, gaps.columns, ["kind", "values"])
     found = found.join(missing_by_column(gaps, studies)).rename_axis("column")
     title = f"{counted(len(table), 'row')} and {counted(len(table.names), 'column')}"
-    notes: list[str] = [
-        Confidential(problem, f"An analysis would refuse {name!r} as it stands.")
-        for name, problem in problems.items()
-    ]
-    notes += [*said, *selection.notes, *_cautions(columns.values())]
-    notes += [f"{listing(empty, 20)} has no values; impute needs it ignored."] * bool(empty)
+    facts: list[Fact] = [ColumnRefused(name, problem) for name, problem in problems.items()]
+    facts += [*said, *map(SavedNote, selection.notes), *_cautions(columns.values())]
+    facts += [EmptyColumns(tuple(empty))] * bool(empty)
     tables = {}
     if studies is not None:
         title += f", in {counted(len(studies.labels), 'study')}"
         shares = missing_by_study(gaps.loc[:, gaps.any()], studies)
         if not shares.empty:
             tables["Missing by study"] = shares.map(_share_missing)
-    about = Summary(title, notes=tuple(notes), tables=tables)
+    about = Summary(title, None, tuple(facts), tables)
     return Check(found, about, gaps, studies, problems, codes, tuple(selection.names))
 
 
-def _cautions(columns: Collection[Column]) -> Iterator[str]:
+def _cautions(columns: Collection[Column]) -> Iterator[Fact]:
     """What an analysis would refuse in only some roles."""
-    yield from filter(None, map(unread_dates, columns))
+    yield from map(DatesAsText, filter(None, map(unread_dates, columns)))
     two = (column for column in columns if column.storage == "labels" and column.kind == "binary")
     if doubtful := [column.name for column in two if column.event is None]:
-        yield (
-            f"In {listing(doubtful, 20)}, neither label plainly means yes. As an outcome, name "
-            f'the event, as in {Name(doubtful[0])} == "...".'
-        )
+        yield EventUnclear(tuple(doubtful), str(Name(doubtful[0])))
 
 
 def _described(column: Column | None, used: bool) -> tuple[str, str]:

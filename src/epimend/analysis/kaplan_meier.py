@@ -1,32 +1,41 @@
 """Survival curves by group, from a data frame or pooled over imputations."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from epimend.analysis.options import KaplanMeierCall
 from epimend.analysis.source import Source, recorded_study
 from epimend.core.arrays import FloatArray, IntArray
-from epimend.core.errors import DataError, FormulaError, listing
-from epimend.core.files import PathLike
+from epimend.core.errors import DataError, FormulaError
+from epimend.core.options import takes
 from epimend.data.expression import Name
+from epimend.data.factor_building import refuse_ids
 from epimend.data.formula import Formula, parse_formula
 from epimend.data.quoting import takes_backticks
-from epimend.data.table import Table
-from epimend.data.weights import Weights
-from epimend.models.model import Model, Specification
+from epimend.data.suspects import refuse_sentinels
+from epimend.facts.derived import EmptyGroups, IntervalScale, SurvivalPooled
+from epimend.facts.fact import Fact
+from epimend.facts.model import SurvivalEstimated
+from epimend.models.model import Specification
+from epimend.models.options import Sampling
 from epimend.models.pointwise import NotRatios, Pointwise, finite_numbers
-from epimend.models.result import Summary
+from epimend.models.summary import Summary
+from epimend.report.document import Block, Paragraph, picture
+from epimend.report.masking import is_withheld
+from epimend.report.subject import Plots
 from epimend.stats.kaplan_meier import ProductLimit, product_limit
 from epimend.stats.risk_sets import SAME_TIME, risk_sets, time_ranks
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from epimend.report.style import Plot
 
 MOST_GROUPS = 100
 EVERYONE = "all"
+MOST_REPORTED_INTERVALS, ROWS_PER_INTERVAL = 60, 10
 
 
 @dataclass(frozen=True)
@@ -57,7 +66,6 @@ class KaplanMeier(NotRatios):
     time_name: str
     about: Summary
     dated: bool = False  # ``times`` are then days since 1970, and tables show them as dates
-    analysed: Model | None = None  # tells a report which groups stand for a person
     quantity = "Survival"
 
     def summary(self) -> Summary:
@@ -71,7 +79,17 @@ class KaplanMeier(NotRatios):
         return table
 
     def steps(self, level: float = 0.95) -> pd.DataFrame:
-        """The whole curves: at the start, at every event and at the end of follow-up."""
+        """The whole curves: at the start, at every event and at the end of follow-up.
+
+        Parameters
+        ----------
+        level
+            Of the intervals.
+
+        Examples
+        --------
+        >>> steps = result.steps()
+        """
         grids = {}
         for group, each in self.curves.items():
             times = np.concatenate([[self.origin], *(curve.steps.times for curve in each)])
@@ -80,11 +98,25 @@ class KaplanMeier(NotRatios):
             grids[group] = times[np.diff(time_ranks(times), append=len(times)) > 0]
         return self._pooled(grids, level).dropna(subset="estimate")
 
-    def plot(self, path: PathLike | None = None) -> "Figure":
-        """The curves above their numbers at risk, also saved if ``path`` is given."""
+    def _plots(self) -> Plots:
+        return {"survival": self._survival_plot}
+
+    def _survival_plot(self, intervals: int | None = None) -> "Plot":
         from epimend.report.survival import survival_plot
 
-        return survival_plot(self, path)
+        days = replace(self, dated=False)
+        counts = days.table()["at_risk"]
+        return survival_plot(days.steps(), counts, self.time_name, self.dated, intervals)
+
+    def _pictures(self) -> list[Block]:
+        """The curve of one person, or a step at each event, would mark the day of a death."""
+        if not (shown := {x: own for x, own in self.curves.items() if not is_withheld(x)}):
+            return [Paragraph("The curves are left out, as their labels could identify people.")]
+        public = replace(self, curves=shown)
+        fewest = public.table()["at_risk"].groupby(level="group").max().min()
+        count = int(min(max(fewest // ROWS_PER_INTERVAL, 1), MOST_REPORTED_INTERVALS))
+        caption = f"Survival, read at {count + 1} evenly spaced times and joined by lines."
+        return [picture(partial(public._survival_plot, count), caption)]
 
     def _pooled(self, grids: dict[str, FloatArray], level: float) -> pd.DataFrame:
         """Survival itself is pooled, as some imputations may still have it at exactly one."""
@@ -110,30 +142,34 @@ class KaplanMeier(NotRatios):
 
 
 @takes_backticks
-def kaplan_meier(
-    data: Any,
-    formula: str,
-    *,
-    times: Any = None,
-    weights: Weights = None,
-    cluster: str | None = None,
-    kinds: Mapping[str, str] | None = None,
-    complete_cases: bool = False,
-) -> KaplanMeier:
+@takes(KaplanMeierCall)
+def kaplan_meier(call: KaplanMeierCall) -> KaplanMeier:
     """Survival curves with numbers at risk, from a data frame or pooled over imputations.
 
     ``formula`` is ``Surv(time, died) ~ 1``, or names the groups, as in ``~ sex`` or
-    ``~ cut(cd4, [50, 200])``. Groups are formed anew in each imputation. ``times`` are those of
-    the table, by default a few round ones. The other options are those of :func:`epimend.fit`.
+    ``~ cut(cd4, [50, 200])``. Groups are formed anew in each imputation.
+
+    Returns
+    -------
+    KaplanMeier
+        Its table is by group and time.
+
+    Examples
+    --------
+    >>> import epimend as em
+    >>> cohort = em.simulate.hiv(300, seed=1)
+    >>> result = em.kaplan_meier(cohort.complete, "Surv(time, died) ~ cut(cd4, [100])", times=1)
+    >>> len(result.table())
+    2
     """
-    parsed = parse_formula(formula)
-    specification = Specification(_as_strata(parsed), None, weights, cluster, needs_terms=False)
-    source = Source.of(data, specification, kinds, recorded_study(data), complete_cases)
-    if source.imputations is None:
-        # Strata may hold any value, but a code such as -99 is no group.
-        bare = [factor.name for factor in parsed.factors if isinstance(factor, Name)]
-        Table(data, kinds).values(bare)
+    parsed, times, data = parse_formula(call.formula), call.times, call.data
+    specification = Specification(_as_strata(parsed), **call.keywords(Sampling), needs_terms=False)
+    source = Source.of(data, specification, call.kinds, recorded_study(data), call.complete_cases)
     model, response = source.model, source.model.response
+    for bare in parsed.factors if source.imputations is None else ():
+        # Strata may hold any value, but a code such as -99 is no group.
+        if isinstance(bare, Name) and bare.name not in call.kinds:
+            refuse_sentinels(model.table[bare.name])
     labels = _labels(source)
     rows = source.rows[model.counted_rows()[source.rows]]
     curves: list[list[GroupCurve]] = [[] for _ in labels]
@@ -160,7 +196,7 @@ def kaplan_meier(
     about = _describe(source, found, rows, events)
     clock = model.formula.survival.stop
     dated = isinstance(clock, Name) and model.table[clock.name].storage == "date"
-    return KaplanMeier(found, times, origin, clock.label, about, dated, model)
+    return KaplanMeier(found, times, origin, clock.label, about, dated)
 
 
 def round_times(first: float, last: float, most: int = 7) -> FloatArray:
@@ -188,12 +224,7 @@ def _labels(source: Source) -> list[str]:
                 f"{factor.name} makes more than {MOST_GROUPS} curves. Group its values, as in "
                 f"cut({factor.argument}, [50, 200])."
             )
-        if len(factor.levels) > max(10, len(source.rows) / 2):
-            raise DataError(
-                f"{factor.name!r} has {len(factor.levels):,} different values, so it looks like an "
-                f"ID or free text. Remove it, or group its values, as in cut({factor.argument}, "
-                "[50, 200])."
-            )
+        refuse_ids(factor, len(source.rows))
         if any(factor.unseen(source.values(k))[source.rows].any() for k in range(source.m)):
             raise DataError(
                 f"Some imputed values of {factor.name} lie between its observed ones. Group them "
@@ -237,12 +268,12 @@ def _describe(
         clusters = int(np.count_nonzero(np.bincount(model.clusters.codes[rows])))
     if clusters == 1:
         raise DataError(f"{model.specification.cluster!r} has one cluster; remove cluster=.")
-    about = model.describe(len(rows), events, clusters)
-    methods = ["Intervals formed on the log cumulative hazard scale."]
-    if source.m > 1:
-        methods.append(f"Pooled over {source.m} imputations by Rubin's rules; counts are averages.")
-    notes = []
+    stated = SurvivalEstimated(model.formula.text, "", len(rows), int(events), clusters)
+    about = source.describe(Summary("Kaplan-Meier survival", None, (stated, *model.sampling())))
+    facts: list[Fact] = [
+        *[SurvivalPooled(source.m)] * (source.m > 1),
+        IntervalScale(model.response.link.scale),
+    ]
     if empty := [x for x, each in curves.items() if any(np.isinf(curve.end) for curve in each)]:
-        notes.append(f"No curve for {listing(empty)}, which is empty in some imputations.")
-    about = replace(about, title="Kaplan-Meier survival", ratio=None)
-    return source.describe(about).adding(methods, notes)
+        facts.append(EmptyGroups(tuple(empty)))
+    return about.adding(*facts)

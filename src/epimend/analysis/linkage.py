@@ -1,19 +1,18 @@
 """Weights that let the traced stand in for everyone lost to follow-up."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from scipy import special
 
+from epimend.analysis.options import LinkageCall
 from epimend.core.arrays import FloatArray
 from epimend.core.errors import DataError, FormulaError
+from epimend.core.options import takes
 from epimend.data.formula import parse_formula
 from epimend.data.quoting import takes_backticks
 from epimend.data.table import Table
+from epimend.models.families.outcomes import yes_or_no
 from epimend.models.model import Model, Specification
-from epimend.models.response import yes_or_no
 from epimend.models.sample import Sample
 from epimend.stats.regression import regress
 
@@ -21,26 +20,26 @@ NO_CHANCE = 1e-6
 
 
 @takes_backticks
-def linkage_weights(
-    data: Any, formula: str, *, lost: str, kinds: Mapping[str, str] | None = None
-) -> pd.Series:
+@takes(LinkageCall)
+def linkage_weights(call: LinkageCall) -> pd.Series:
     """A weight for each person, for ``weights=`` (Schomaker and others 2015).
 
-    It is 1 for those not lost, 0 for those lost and not traced, and for the traced the inverse of
-    their chance of being so, from a logistic regression among the lost.
+    Returns
+    -------
+    Series
+        1 for those not lost, 0 for those lost and not traced, and for the traced the inverse of
+        their chance of being so, from a logistic regression among the lost.
 
-    Parameters
-    ----------
-    data
-        One row for each person. The traced must carry the outcomes that tracing found.
-    formula
-        Such as ``"traced ~ age + sex + cohort"``. Only the lost need values for it.
-    lost
-        A yes-or-no column, or a condition such as ``'status == "lost"'``.
-    kinds
-        As in :func:`epimend.fit`.
+    Examples
+    --------
+    >>> import epimend as em
+    >>> people = em.simulate.cohort(500, loss=True, seed=1).data
+    >>> weights = em.linkage_weights(people, "traced ~ sex", lost="lost")
+    >>> round(weights.sum())
+    500
     """
-    specification = Specification(parse_formula(formula), "binomial")
+    data, lost, kinds = call.data, call.lost, call.kinds
+    specification = Specification(parse_formula(call.formula), family="binomial")
     response, everyone = specification.formula.response, Table(data, kinds)
     if response is None or specification.formula.bars:
         raise FormulaError("Write the model of being traced as in 'traced ~ age + sex'.")

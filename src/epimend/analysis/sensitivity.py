@@ -10,21 +10,24 @@ import numpy as np
 import pandas as pd
 
 from epimend.analysis.assumptions import Assumption, assuming, assumptions_of
+from epimend.analysis.plan import Plan
 from epimend.core.arrays import FloatArray
 from epimend.core.errors import ConvergenceError, DataError, OptionError, suggestion
-from epimend.core.files import PathLike
-from epimend.core.notes import failure_note
+from epimend.core.options import as_names
 from epimend.core.progress import track, tracking
+from epimend.facts.derived import AssumptionsVaried, NoTippingPoint, UnmixedAt
+from epimend.facts.fact import Fact, Failed
+from epimend.facts.model import ModelFitted
 from epimend.imputation.declare import as_expression
-from epimend.imputation.options import as_names
 from epimend.imputation.samplers import RHAT_TOLERATED
 from epimend.models.model import Model
-from epimend.models.result import Result, Summary, wald_table
+from epimend.models.result import Result
+from epimend.models.summary import Summary
+from epimend.models.tables import wald_table
+from epimend.report.subject import Plots
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-    from epimend.analysis.analyze import Analysis, Plan
+    from epimend.report.style import Plot
 
 MOST_POINTS = 400
 PILOT_CHAINS = 10
@@ -38,8 +41,8 @@ class Sensitivity(Result):
     assumptions: tuple[str, ...]
     estimates: pd.DataFrame  # estimate, se, df, fmi and mc_error
     null: float
+    neutral: float  # the first assumption's value at which nothing is amiss
     about: Summary
-    analysed: Model | None = None  # tells a report which terms stand for a person
 
     def _table(self, level: float) -> pd.DataFrame:
         own = {name: self.estimates[name].to_numpy() for name in self.estimates}
@@ -50,7 +53,7 @@ class Sensitivity(Result):
     def summary(self) -> Summary:
         points = self.tipping_points()
         if points.isna().all(axis=None):
-            return self.about.adding([f"No conclusion changes with the {self.assumptions[0]}."])
+            return self.about.adding(NoTippingPoint(self.assumptions[0]))
         caption = f"Tipping points: the {self.assumptions[0]} at which each reaches the null"
         return replace(self.about, tables={caption: points})
 
@@ -59,9 +62,17 @@ class Sensitivity(Result):
         ``estimate`` itself, reaches the null; empty if it never does within the grid.
 
         Interpolated between grid points. Of several, the one nearest to no error or shift.
+
+        Parameters
+        ----------
+        level
+            Of the intervals.
+
+        Examples
+        --------
+        >>> points = result.sensitivity(shifts={"log(cd4)": [-2, 0]}, m=2).tipping_points()
         """
         table, first = self.table(level=level), self.assumptions[0]
-        neutral = 1.0 if first.startswith(("sensitivity", "specificity")) else 0.0
         others = [name for name in table.index.names if name != first]
         rows = {}
         for key, line in table.groupby(others[0] if len(others) == 1 else others, sort=False):
@@ -71,44 +82,50 @@ class Sensitivity(Result):
                 for name in ("ci_low", "estimate", "ci_high")
             )
             rows[key] = [
-                min(found, key=lambda value: abs(value - neutral), default=np.nan)
+                min(found, key=lambda value: abs(value - self.neutral), default=np.nan)
                 for found in ([*low, *high], estimate)
             ]
         index = pd.Index(list(rows)).set_names(others)
         return pd.DataFrame(list(rows.values()), index, ["interval", "estimate"])
 
-    def plot(self, path: PathLike | None = None) -> "Figure":
-        """Each term against the first assumption, also saved if ``path`` is given."""
+    def _plots(self) -> Plots:
+        return {"sensitivity": self._sensitivity_plot}
+
+    def _sensitivity_plot(self) -> "Plot":
         from epimend.report.curves import sensitivity_plot
 
-        return sensitivity_plot(self, path)
+        ratio = self.about.ratio
+        table = self.table(exponentiate=ratio is not None)
+        return sensitivity_plot(table, self.tipping_points(), ratio, self.null)
 
 
 def sensitivity_of(
-    analysis: "Analysis", grids: Mapping[str, Any], terms: Any, null: float, m: int
+    plan: Plan, main: Result, cycles: int, grids: Mapping[str, Any], terms: Any, null: float
 ) -> Sensitivity:
-    plan, table = analysis.plan, analysis.plan.model.table
+    """``main`` is the plan's own result, whose chains took ``cycles``."""
+    table, m = plan.model.table, int(plan.m)
     if not (isinstance(null, Real) and np.isfinite(null)):
         raise OptionError(f"null={null!r} must be a number on the scale of the table, such as 0.")
     varied = assumptions_of(grids, plan.options, table)
-    terms = _terms(analysis, varied, terms)
+    terms = _terms(plan.model, list(main.table().index), varied, terms)
     if np.prod([len(each.values) for each in varied]) > MOST_POINTS:
         raise OptionError(f"The grid has more than {MOST_POINTS} points; give fewer values.")
     points = list(product(*(each.values.tolist() for each in varied)))
-    plan = _frozen(replace(plan, m=m), varied, points, analysis)
-    rows, notes, failure = [], [], None
+    plan = _frozen(plan, varied, points, cycles)
+    rows, failure = [], None
+    notes: list[Fact] = []
     for point in track(points, len(points), "Varying assumptions"):
         where = ", ".join(f"{each.label} {x:g}" for each, x in zip(varied, point, strict=True))
         try:
             with tracking(None):
-                result = _at(plan, varied, point).run()
+                result, made = _at(plan, varied, point).run()
         except (DataError, ConvergenceError) as error:
             failure = error
-            notes.append(failure_note(f"No result at {where}.", error))
+            notes.append(Failed.of(f"result at {where}", error))
             rows.append(np.full((len(terms), 5), np.nan))
             continue
-        if m >= PILOT_CHAINS and result.rhat.max() > RHAT_TOLERATED:
-            notes.append(f"The chains had not mixed at {where}; analyse with more cycles=.")
+        if m >= PILOT_CHAINS and made and made.rhat.max() > RHAT_TOLERATED:
+            notes.append(UnmixedAt(where))
         rows.append(_numbers(result, terms))
     if failure is not None and np.isnan(rows).all():
         raise failure
@@ -118,19 +135,16 @@ def sensitivity_of(
     )
     values = np.swapaxes(rows, 0, 1).reshape(len(index), -1)
     estimates = pd.DataFrame(values, index, ["estimate", "se", "df", "fmi", "mc_error"])
-    return Sensitivity(
-        tuple(labels), estimates, float(null), _describe(analysis, plan, notes), plan.model
-    )
+    about = _describe(main.summary(), plan, varied).adding(*notes)
+    return Sensitivity(tuple(labels), estimates, float(null), varied[0].neutral, about)
 
 
-def _at(plan: "Plan", varied: list[Assumption], point: Point) -> "Plan":
+def _at(plan: Plan, varied: list[Assumption], point: Point) -> Plan:
     chosen = list(zip(varied, point, strict=True))
     return replace(plan, options=assuming(plan.options, plan.model.table, chosen))
 
 
-def _frozen(
-    plan: "Plan", varied: list[Assumption], points: list[Point], analysis: "Analysis"
-) -> "Plan":
+def _frozen(plan: Plan, varied: list[Assumption], points: list[Point], fewest_cycles: int) -> Plan:
     """Fix what "auto" would choose anew at each point, as it does at the hardest possible one."""
 
     def strain(point: Point) -> float:
@@ -141,8 +155,7 @@ def _frozen(
             pilot = _at(plan, varied, point).imputer().draw(PILOT_CHAINS, plan.workers)
         except (DataError, ConvergenceError):
             continue
-        own = analysis.imputations
-        cycles = plan.options.cycles or max(pilot.cycles, 0 if own is None else own.cycles, 1)
+        cycles = plan.options.cycles or max(pilot.cycles, fewest_cycles, 1)
         options = replace(
             plan.options,
             method=pilot.method,
@@ -153,9 +166,8 @@ def _frozen(
     return plan
 
 
-def _terms(analysis: "Analysis", varied: list[Assumption], given: Any) -> list[str]:
+def _terms(model: Model, known: list[str], varied: list[Assumption], given: Any) -> list[str]:
     """By default, those of the columns whose assumptions vary; for the outcome, all."""
-    known, model = list(analysis.fit.terms), analysis.plan.model
     if given is None:
         columns = {x for each in varied for x in as_expression(each.target, model.table).variables}
         blocks = model.design.involving(columns) or model.design.blocks
@@ -178,13 +190,11 @@ def _crossings(x: FloatArray, y: FloatArray) -> list[float]:
     return (x[k] - y[k] * (x[k + 1] - x[k]) / (y[k + 1] - y[k])).tolist()
 
 
-def _describe(analysis: "Analysis", plan: "Plan", notes: list[str]) -> Summary:
-    about, options = analysis.summary(), plan.options
-    cycles = f" after {options.cycles} cycles" if (options.cycles or 0) > 1 else ""
-    how = (
-        f"At each point, {plan.m} imputations by method={options.method!r}{cycles}, from the same "
-        f"random numbers (seed {plan.seed}). The other options are those of the analysis."
-    )
-    return Summary(
-        f"Sensitivity analysis: {about.title}", about.ratio, (about.methods[0], how), tuple(notes)
-    )
+def _describe(about: Summary, plan: Plan, varied: list[Assumption]) -> Summary:
+    assert about.basis is not None
+    grids, options = tuple((x.label, tuple(x.values.tolist())) for x in varied), plan.options
+    how = AssumptionsVaried(grids, int(plan.m), options.method, options.cycles or 0, plan.seed)
+    stated = [fact for fact in about.facts if isinstance(fact, ModelFitted)]
+    # The analysis's own imputations are not among those made here.
+    basis = replace(about.basis, checks=tuple, seed=plan.seed)
+    return Summary(f"Sensitivity analysis: {about.title}", about.ratio, (*stated, how), basis=basis)

@@ -6,28 +6,44 @@ from typing import Any
 
 import numpy as np
 
+from epimend.analysis.adjustment import references_of
 from epimend.core.arrays import BoolArray, FloatArray, IntArray
-from epimend.core.errors import DataError, counted, listing
-from epimend.core.notes import Confidential
+from epimend.core.errors import DataError, listing
 from epimend.data.design import Block
+from epimend.data.factor_building import declared_categorical
 from epimend.data.factors import Spline
 from epimend.data.formula import is_levels_of
 from epimend.data.frames import as_frame
-from epimend.data.groupings import STUDY_LIKE
+from epimend.data.groupings import holds_people, holds_studies
+from epimend.data.table import Groups
 from epimend.data.weights import with_weights
-from epimend.imputation.imputations import STACKED, Imputations
+from epimend.facts.fact import Fact
+from epimend.facts.model import (
+    CompleteCases,
+    EventsImputed,
+    ImputedFor,
+    LeftOutOfImputation,
+    ModelFitted,
+    OriginalsLacking,
+    SilentGroups,
+    TermsUnforeseen,
+)
+from epimend.imputation.imputations import Imputations
+from epimend.imputation.record import STACKED
 from epimend.imputation.stacked import unstacked
+from epimend.models.basis import Basis
 from epimend.models.fit import require_several
 from epimend.models.model import Model, Specification
-from epimend.models.result import Summary
+from epimend.models.summary import Summary
 
 
 @dataclass(frozen=True)
 class Source:
     model: Model
     rows: IntArray
+    basis: Basis
     imputations: Imputations | None = None
-    notes: tuple[str, ...] = ()
+    facts: tuple[Fact, ...] = ()
 
     @classmethod
     def of(
@@ -64,13 +80,16 @@ class Source:
             return source
         # Levels and knots come from the rows analysed, as they would had the user dropped the rest.
         model = Model(specification, table.subset(source.rows))
-        return cls(model, np.arange(len(source.rows)), None, source.notes)
+        basis = replace(source.basis, table=model.table, model=model, whole=False)
+        return cls(model, np.arange(len(source.rows)), basis, None, source.facts)
 
     @classmethod
     def prepared(
         cls, model: Model, imputations: Imputations | None, study: str | None, complete_cases: bool
     ) -> "Source":
-        table, notes = model.table, []
+        table, formula = model.table, model.formula
+        stated = None if imputations is None else imputations.formula
+        facts: list[Fact] = []
         gaps = {name: table[name].missing & model.counted_rows() for name in model.formula.measured}
         if imputations is not None:
             require_several(len(imputations))
@@ -79,67 +98,73 @@ class Source:
                 gaps[name][imputations.cells[name].rows] = False
         if imputations is not None and imputations.method != STACKED:
             known = {*imputations.record.variables, imputations.record.study}
-            if imputations.cells and (others := [name for name in gaps if name not in known]):
-                notes.append(
-                    f"{listing(others)} took no part in the imputation, which weakens its "
-                    "association with imputed variables. Impute with this formula."
-                )
-            notes += _unforeseen(model, imputations)
+            if imputations.cells and (others := tuple(x for x in gaps if x not in known)):
+                facts.append(LeftOutOfImputation(others))
+            facts += _unforeseen(model, imputations)
         lost = np.any(list(gaps.values()), axis=0)
         if lost.any():
-            counts = ", ".join(f"{name}: {gap.sum():,}" for name, gap in gaps.items() if gap.any())
-            groups = study or next(iter(model.formula.groups), None)
-            losses = f"{counted(lost.sum(), 'row')} of {len(lost):,} ({counts})."
-            by_group = _losses_by_group(model, groups, lost) if groups else ""
-            named = groups is None or holds_studies(groups, model, imputations)
+            grouping = study or next(iter(formula.groups), None)
+            named = grouping is None or holds_studies(grouping, formula, stated)
+            by_column = tuple((name, int(gap.sum())) for name, gap in gaps.items() if gap.any())
+            by_group = _losses_by_group(table.groups(grouping), lost) if grouping else ()
+            losses = CompleteCases(int(lost.sum()), len(lost), by_column, grouping, by_group, named)
             if not complete_cases or lost.all():
                 other = ", or ask for complete_cases=True (--complete-cases)" * (not lost.all())
                 raise DataError(
-                    f"Values are missing in {losses}{by_group * named} Impute them with "
-                    f"analyze() or impute(){other}."
+                    f"Values are missing in {losses.losses(named)} Impute them with analyze() or "
+                    f"impute(){other}."
                 )
-            note = f"Complete cases only, leaving out {losses}"
-            notes.append(note + by_group if named else Confidential(note + by_group, note))
-        return cls(model, np.flatnonzero(~lost), imputations, tuple(notes))
+            facts.append(losses)
+        basis = replace(
+            Basis(table, ()) if imputations is None else imputations._basis,
+            table=table,
+            names=[name for name in formula.measured if name != study],
+            model=model,
+            study=study if study and holds_studies(study, formula, stated) else None,
+        )
+        return cls(model, np.flatnonzero(~lost), basis, imputations, tuple(facts))
 
-    def without_silent_studies(self, study: str | None) -> "Source":
-        """For a one-stage model: drop studies that cannot move any estimate but their own.
+    def without_silent_groups(self, study: str | None) -> "Source":
+        """For a one-stage model: drop groups that cannot move any estimate but their own.
 
         One without events has an infinite intercept, at which its rows add nothing to the
         likelihood, so leaving them out is exact.
         """
+        source, formula = self, self.model.formula
+        declared = [x for x in (study, *formula.groups) if x and formula.models(x)][:1]
+        penalised = self.model.specification.penalty is not None
+        others = [] if penalised else declared_categorical(formula.factors)
+        for name in dict.fromkeys([*declared, *others]):
+            source = source._without_silent(name, is_grouping=name in declared)
+        return source
+
+    def _without_silent(self, name: str, is_grouping: bool) -> "Source":
         model, formula = self.model, self.model.formula
-        candidates = [
-            study,
-            *formula.groups,
-            *(x for x in formula.variables if STUDY_LIKE.fullmatch(x)),
-        ]
-        study = next((name for name in candidates if name and formula.models(name)), None)
-        if study is None or model.table[study].missing.any():
+        own_intercepts = any(len(x) == 1 and is_levels_of(x[0], name) for x in formula.terms)
+        if model.table[name].missing.any() or not (is_grouping or own_intercepts):
             return self
-        groups, y = model.table.groups(study), model.response.y.evaluate(model.values())
+        values, y = model.table[name].values, model.response.y.evaluate(model.values())
+        levels, codes = model.table[name].support, model.table[name].support.searchsorted(values)
         used = np.zeros(len(y), dtype=bool)
         used[self.rows] = model.counted_rows()[self.rows]
-
-        def lacks(chosen: BoolArray) -> BoolArray:
-            return np.bincount(groups.codes, used & chosen) == 0
-
-        silent = lacks(~np.isnan(y))
-        if model.family != "gaussian" and any(is_levels_of(x, study) for x in formula.factors):
-            silent |= lacks(y > 0) | (lacks(y == 0) & (model.family == "binomial"))
-        if not silent.any() or (~silent).sum() < 2:
+        kinds = [~np.isnan(y), *(model.response.needed_outcomes(y) if own_intercepts else ())]
+        silent = np.any([np.bincount(codes, used & kind) == 0 for kind in kinds], axis=0)
+        labels = tuple(map(model.table[name].label, levels[silent]))
+        # Any other column may be an exposure, whose contrasts a new reference would change.
+        if (
+            (~silent).sum() < 2
+            or not labels
+            or (not is_grouping and _references(model, name) & {*labels})
+        ):
             return self
-        dropped, table = silent[groups.codes], model.table.subset(np.arange(len(y)))
-        table.adopt([replace(table[study], values=np.where(dropped, np.nan, table[study].values))])
-        why = "so those rows bear on no other estimate and have no intercept of their own."
-        labels = listing(np.array(groups.labels)[silent], 12)
-        note = f"The outcome never varies in {study} {labels}, {why}"
-        if not holds_studies(study, model, self.imputations):
-            count = counted(silent.sum(), "group")
-            note = Confidential(note, f"The outcome never varies in {count} of {study}, {why}")
+        dropped, table = silent[codes], model.table.subset(np.arange(len(y)))
+        table.adopt([replace(table[name], values=np.where(dropped, np.nan, values))])
         rows = self.rows[~dropped[self.rows]]
+        stated = None if self.imputations is None else self.imputations.formula
+        named = holds_studies(name, formula, stated) and not holds_people(name, np.bincount(codes))
+        fact = SilentGroups(name, labels, len(self.rows) - len(rows), named)
         model = Model(model.specification, table)
-        return replace(self, model=model, rows=rows, notes=(*self.notes, note))
+        return replace(self, model=model, rows=rows, facts=(*self.facts, fact))
 
     @property
     def m(self) -> int:
@@ -163,53 +188,45 @@ class Source:
 
     def describe(self, about: Summary) -> Summary:
         """Add where the data came from."""
+        about = replace(about, basis=self.basis)
         if self.imputations is None:
-            return about.adding(notes=self.notes)
-        record = self.imputations.record
-        notes = [*self.notes, *record.notes]
+            return about.adding(*self.facts)
+        record, response = self.imputations.record, self.model.response
+        facts = [*self.facts, *record.facts]
+        if record.formula not in (None, self.model.formula.text):
+            facts.insert(len(self.facts), ImputedFor(record.formula or ""))
         if self.inexact:
-            notes.append(
-                f"The stacked table lacks {listing(self.inexact)} as first recorded, so its gaps "
-                "may be miscounted."
+            facts.append(OriginalsLacking(tuple(self.inexact)))
+        if response.counts_events and not set(self.changing).isdisjoint(response.outcome_variables):
+            own = (
+                replace(x, outcome_imputed=True) if isinstance(x, ModelFitted) else x
+                for x in about.facts
             )
-        varies = not set(self.changing).isdisjoint(self.model.response.outcome_variables)
-        if varies and self.model.family not in ("gaussian", "poisson"):
-            notes.append("Outcomes were imputed; the count of events is the first imputation's.")
-        return about.adding(record.methods, notes)
+            about, facts = replace(about, facts=tuple(own)), [*facts, EventsImputed()]
+        return about.adding(*facts)
 
 
 def recorded_study(data: Any) -> str | None:
     return data.record.study if isinstance(data, Imputations) else None
 
 
-def holds_studies(name: str, model: Model | None, imputations: Imputations | None) -> bool:
-    """The groups of a random effect may be people, so they count only if named as studies."""
-    formulas = [model.formula] if model else []
-    if imputations is not None and imputations.formula:
-        formulas.append(imputations.formula)
-    return bool(STUDY_LIKE.fullmatch(name)) or not any(name in each.groups for each in formulas)
+def _losses_by_group(groups: Groups, lost: BoolArray) -> tuple[tuple[str, int, int], ...]:
+    counts, sizes = np.bincount(groups.codes, lost), np.bincount(groups.codes)
+    return tuple((groups.labels[k], int(counts[k]), int(sizes[k])) for k in np.flatnonzero(counts))
 
 
-def _losses_by_group(model: Model, name: str, lost: BoolArray) -> str:
-    groups = model.table.groups(name)
-    counts, sizes = np.bincount(groups.codes, lost).astype(int), np.bincount(groups.codes)
-    parts = [f"{groups.labels[k]}: {counts[k]:,} of {sizes[k]:,}" for k in np.flatnonzero(counts)]
-    return f" By {name}: {'; '.join(parts)}."
+def _references(model: Model, name: str) -> set[str]:
+    return {x for block in model.design.involving([name]) for x in references_of(block)}
 
 
-def _unforeseen(model: Model, imputations: Imputations) -> list[str]:
+def _unforeseen(model: Model, imputations: Imputations) -> list[Fact]:
     """A note on what the analysis asks of imputed variables that their imputation did not know."""
     stated = imputations.formula
     foreseen = {frozenset(term) for term in stated.terms} if stated else set()
     blocks = model.design.involving(imputations.cells)
     if not model.response.is_survival or (stated and stated.survival):
         blocks = [x for x in blocks if frozenset(x.term) not in foreseen and _is_curved(x)]
-    if not blocks:
-        return []
-    return [
-        f"The imputation was not told of {listing(x.name for x in blocks)} as this model has "
-        "them, which can weaken their estimates. Impute with this formula."
-    ]
+    return [TermsUnforeseen(tuple(x.name for x in blocks))] if blocks else []
 
 
 def _is_curved(block: Block) -> bool:

@@ -1,6 +1,6 @@
 """(start, stop] rows from a table of people and a table of their visits."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from epimend.analysis.options import TimeUpdatedCall
 from epimend.core.arrays import BoolArray, FloatArray, IntArray
 from epimend.core.errors import DataError, OptionError, listing
+from epimend.core.options import takes
 from epimend.data.column import MISSING_WORDS, Column
 from epimend.data.quoting import takes_backticks
 from epimend.data.table import Table
-from epimend.models.response import yes_or_no
+from epimend.models.families.outcomes import yes_or_no
 from epimend.stats.risk_sets import time_ranks
 
 
@@ -44,47 +46,34 @@ class Clock:
 
 
 @takes_backticks
-def time_updated(
-    people: Any,
-    visits: Any,
-    *,
-    id: str,
-    time: str,
-    stop: str,
-    event: str,
-    start: str | None = None,
-    markers: str | Sequence[str] | None = None,
-    gap: float | Mapping[str, float] | None = None,
-    kinds: Mapping[str, str] | None = None,
-) -> pd.DataFrame:
+@takes(TimeUpdatedCall)
+def time_updated(call: TimeUpdatedCall) -> pd.DataFrame:
     """Split each person's follow-up wherever a marker is measured or lapses.
 
-    The rows hold the people's columns, ``start``, ``stop``, the event and the markers. A value
-    applies from just after its visit; a visit that lacks it leaves the earlier one in force.
+    A value applies from just after its visit; a visit that lacks it leaves the earlier in force.
 
-    Parameters
-    ----------
-    id, time
-        The column that names the person in both tables, and the visits' column of times.
-    stop, start
-        The people's columns for the end of follow-up, and for its beginning if that is not zero.
-        With dates, ``start`` is required, and the rows count days from it.
-    event
-        A yes-or-no column of the people. A condition, such as ``"status == 2"``, gives a column
-        named ``event``.
-    markers
-        Columns of the visits; by default all that the people's table does not have already.
-    gap
-        How long a measurement lasts before the marker counts as missing: one length, or a dict
-        by marker. By default it lasts until the next.
-    kinds
-        By column: "continuous" keeps values such as -99 that look like codes for missing.
+    Returns
+    -------
+    DataFrame
+        The people's columns, ``start``, ``stop``, the event and the markers.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import epimend as em
+    >>> people = pd.DataFrame({"id": [1], "days": [300], "died": [1]})
+    >>> visits = pd.DataFrame({"id": [1, 1], "day": [0, 180], "cd4": [90, 140]})
+    >>> em.time_updated(people, visits, id="id", time="day", stop="days", event="died")
+       id  start   stop  died  cd4
+    0   1    0.0  180.0     0   90
+    1   1  180.0  300.0     1  140
     """
-    people, visits = (_table(data, kinds or {}) for data in (people, visits))
-    who = _owners(people, visits, id)
+    people, visits = (_table(data, call.kinds) for data in (call.people, call.visits))
+    start, stop, time, event = call.start, call.stop, call.time, call.event
+    who = _owners(people, visits, call.id)
     entry, exit_, when = _times(people, visits, who, start, stop, time)
-    names = _markers(people, visits, who, markers, {id, time})
-    gaps = _gaps(gap, names)
+    names = _markers(people, visits, who, call.markers, {call.id, time})
+    gaps = _gaps(call.gap, names)
     happened, event_name = yes_or_no(people, event), event if event in people else "event"
     replaced = (stop, event, start) if start == "start" else (stop, event)
     kept = [name for name in people.names if name not in replaced]

@@ -9,10 +9,12 @@ from typing import Annotated
 
 import typer
 
-from epimend import EpimendError, __version__
-from epimend.cli.assembly import COMMANDS, assembled
+from epimend.cli.assembly import assembled, run_plan
 from epimend.cli.output import tell
+from epimend.cli.parameters import COMMANDS
+from epimend.core.errors import EpimendError
 from epimend.core.termination import unwinding_if_terminated
+from epimend.core.version import VERSION
 
 app = typer.Typer(
     help="Valid estimates from imperfect data: gaps, measurement error and several studies.",
@@ -34,14 +36,12 @@ def run(
 
     Options of that command may follow the plan, such as --scheduler or --format.
     """
-    from epimend.cli.plan import run_plan
-
     run_plan(plan, context.args)
 
 
 def _print_version(asked: bool) -> None:
     if asked:
-        typer.echo(f"epimend {__version__}")
+        typer.echo(f"epimend {VERSION}")
         raise typer.Exit
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -51,11 +50,11 @@ class Findings:
     @classmethod
     def of_simulation(cls, study: Any) -> "Findings":
         part = Part("performance", repr(study), lambda *_: study.table(), [study.title])
-        return cls([part], "", {"performance": lambda: [study.plot()]}, study, seed=study.seed)
+        return cls([part], subject=study, seed=study.seed)
 
     def add(self, kind: str, result: "Result", title: str | None = None) -> None:
         """A further result, with its table, its plot and a section in the report."""
-        from epimend.report.terminal import as_text
+        from epimend.report.subject import as_text
 
         summary = result.summary()
 
@@ -76,24 +75,24 @@ class Findings:
 
     def add_comparison(self, result: Any) -> None:
         """It holds the main estimates too, so it is what --format prints."""
-        from epimend.report.estimates import comparison_plot
+        from epimend.report.ratios import exponentiated
 
         def stacked(exponentiate: bool, level: float) -> "pd.DataFrame":
-            return result.compare(exponentiate, level).stack("analysis", future_stack=True)
+            table = result.compare(level=level).stack("analysis", future_stack=True)
+            return exponentiated(table) if exponentiate else table
 
         table = result.compare()
         text = comparison_text(table, result.summary().ratio)
         self.parts.append(Part("compare", text, stacked, table.attrs["notes"]))
-        self.main, self.plots["compare"] = "compare", lambda: [comparison_plot(result)]
+        self.main, self.plots["compare"] = "compare", lambda: [result.plot("comparison")]
 
-    def add_plots(self, subject: Any, kinds: Sequence[str]) -> None:
-        self.plots |= {kind: partial(lambda x: [subject.plot(x)], kind) for kind in kinds}
+    def figures(self, kind: str) -> list[Any]:
+        """Any kind that the command did not add is the subject's own."""
+        return self.plots[kind]() if kind in self.plots else [self.subject.plot(kind)]
 
     def report(self, path: Path, hashes: Mapping[str, str]) -> None:
-        from epimend.report.document import write_report
-
         further = [{part.title: part.result} for part in self.parts if part.result is not None]
-        write_report(self.subject, path, further, hashes)
+        self.subject.report(path, *further, hashes=hashes)
 
 
 IMPUTATION_PLOTS = ("imputed", "missingness", "convergence", "overimputation")

@@ -90,7 +90,7 @@ def _writers(
     elif target.option == "plot":
         from epimend.report import style
 
-        yield from (partial(style.saved, figure) for figure in findings.plots[target.kind]())
+        yield from (partial(style.saved, figure) for figure in findings.figures(target.kind))
     else:
         for part in (part for part in findings.parts if part.kind == target.kind):
             yield partial(write, _table(part, given), index=True)
@@ -116,9 +116,11 @@ def _hashes(inputs: Sequence[Path]) -> dict[str, str]:
 
 
 def _json_text(table: "pd.DataFrame") -> str:
+    from epimend.data.write import with_scale_stated
+
     # JSON has no word for infinite degrees of freedom, nor for NaN.
     rows = [
         {k: None if isinstance(x, float) and not math.isfinite(x) else x for k, x in row.items()}
-        for row in table.reset_index().to_dict("records")
+        for row in with_scale_stated(table).reset_index().to_dict("records")
     ]
     return json.dumps(rows, indent=2) + "\n"

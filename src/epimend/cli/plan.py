@@ -2,19 +2,16 @@
 
 import os
 import re
-import tomllib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from inspect import Parameter
 from pathlib import Path
 from typing import Any
 
-import typer
-
-from epimend import __version__
-from epimend.cli.assembly import COMMANDS, assembled, parameters_of, takes
+from epimend.cli.parameters import COMMANDS, is_of, parameters_of
 from epimend.cli.targets import BY_KIND, expanded, kind_and_file
 from epimend.core.errors import OptionError, suggestion
 from epimend.core.files import STANDARD_INPUT
+from epimend.core.version import VERSION
 
 # These belong to one run on one machine. A scheduler is also sent the data, and can send code back.
 LOCAL = ("workers", "scheduler", "checkpoint", "save_plan")
@@ -38,13 +35,12 @@ def plan_text(name: str, given: Mapping[str, Any], path: Path) -> str:
             value = _with_files(parameter, given[key], relative)
             counts = key == "m" and re.fullmatch(r"[0-9]+", str(value))
             plan[key.replace("_", "-")] = int(value) if counts else value
-    heading = f"# Written by epimend {__version__}. Repeat it with: epimend run THIS_FILE\n"
+    heading = f"# Written by epimend {VERSION}. Repeat it with: epimend run THIS_FILE\n"
     return heading + tomli_w.dumps(plan)
 
 
-def run_plan(path: Path, arguments: Sequence[str] = ()) -> None:
-    """``arguments`` are further options of the plan's command, and replace the plan's own."""
-    path = expanded(path)
+def read_plan(path: Path) -> tuple[str, dict[str, Any]]:
+    """The plan's command, and its options as they would be typed."""
     plan = _read(path)
     name = plan.pop("command", None)
     if not isinstance(name, str) or name not in COMMANDS:
@@ -61,20 +57,12 @@ def run_plan(path: Path, arguments: Sequence[str] = ()) -> None:
         defaults[parameter.name] = _with_files(
             parameter, text, lambda file: os.path.join(path.parent, expanded(file))
         )
-    app = typer.Typer(add_completion=False, rich_markup_mode=None)
-    app.command(name)(assembled(name))
-    command = typer.main.get_command(app)
-    try:
-        context = command.make_context(
-            f"epimend {name}", list(arguments), default_map=defaults, obj=path
-        )
-    except typer.BadParameter as error:
-        raise OptionError(f"In the plan {str(path)!r}: {error.format_message()}") from None
-    with context:
-        command.invoke(context)
+    return name, defaults
 
 
 def _read(path: Path) -> dict[str, Any]:
+    import tomllib
+
     try:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
@@ -104,11 +92,11 @@ def _as_typed(key: str, parameter: Parameter, value: Any) -> Any:
             raise OptionError(f"In the plan, {key!r} takes text or a number.")
         return str(item)
 
-    if takes(parameter, bool):
+    if is_of(parameter, bool):
         if not isinstance(value, bool):
             raise OptionError(f"In the plan, {key!r} is true or false, without quotes.")
         return value
-    if not takes(parameter, list[str]):
+    if not is_of(parameter, list[str]):
         return word(value)
     if isinstance(value, dict):
         return [f"{word(name)}={word(each)}" for name, each in value.items()]
@@ -117,7 +105,7 @@ def _as_typed(key: str, parameter: Parameter, value: Any) -> Any:
 
 def _with_files(parameter: Parameter, value: Any, move: Callable[[str], str]) -> Any:
     if parameter.name not in BY_KIND:
-        if not takes(parameter, Path):
+        if not is_of(parameter, Path):
             return value
         return STANDARD_INPUT if str(value) == STANDARD_INPUT else move(value)
     return [f"{kind}=" * bool(kind) + move(file) for kind, file in map(kind_and_file, value)]

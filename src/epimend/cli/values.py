@@ -62,10 +62,6 @@ def number_or_word(text: str) -> float | str:
         return text
 
 
-def count_or_word(text: str) -> int | str:
-    return parsed("--m", text, int) if text.isdecimal() else text
-
-
 def accuracy(text: str) -> float | tuple[int, int]:
     """A proportion, or counts written as 95/100."""
     correct, slash, total = text.partition("/")

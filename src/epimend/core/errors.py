@@ -32,6 +32,12 @@ def listing(items: Iterable[object], most: int = 6) -> str:
     return ", ".join(names[:most]) + rest
 
 
+def joined(words: Iterable[str]) -> str:
+    """'a, b and c'."""
+    *first, last = [*words] or [""]
+    return f"{', '.join(first)} and {last}" if first else last
+
+
 def counted(count: SupportsInt, noun: str) -> str:
     """'1 row', '1,200 rows'."""
     plural = noun[:-1] + "ies" if noun.endswith("y") else noun + "s"

@@ -12,6 +12,7 @@ from epimend.core.arrays import FloatArray, IntArray
 from epimend.core.errors import DataError, counted, listing
 from epimend.data.column import MISSING_WORDS, NUMBER, UNCALCULATED, Column, Limits
 from epimend.data.events import marked
+from epimend.data.groupings import looks_like_ids
 from epimend.data.suspects import refuse_missing_words, refuse_sentinels, undeclared
 
 DECLARABLE_KINDS = ("continuous", "count", "ordinal", "nominal")
@@ -219,7 +220,7 @@ def _label_kind(column: Column, ordered: bool, declared: bool) -> str:
     levels = len(column.support)
     if levels <= 2:
         return ("empty", "constant", "binary")[levels]
-    if not declared and levels > max(MOST_ORDINAL_LEVELS, len(column.observed) / 2):
+    if not declared and looks_like_ids(levels, len(column.observed)):
         return "text"
     return "ordinal" if ordered else "nominal"
 

@@ -14,6 +14,7 @@ from epimend.data.expression import Call, Expression, Literal, Name
 from epimend.data.factors import (
     Binned,
     BinnedByGroup,
+    Categorical,
     Distinct,
     Factor,
     Nested,
@@ -22,6 +23,7 @@ from epimend.data.factors import (
     Spline,
     pair_codes,
 )
+from epimend.data.groupings import looks_like_ids
 from epimend.data.splines import equally_spaced_basis, natural_basis
 from epimend.data.suspects import unread_dates
 from epimend.data.table import Table
@@ -116,13 +118,18 @@ def distinct_values(table: Table, x: Expression) -> Distinct:
     return Distinct(x.label, argument, levels, (0,), column.support)
 
 
+def refuse_ids(factor: Categorical, rows: int) -> None:
+    if looks_like_ids(len(factor.levels), rows) or len(factor.levels) > MOST_LEVELS:
+        raise DataError(
+            f"{factor.name!r} has {len(factor.levels):,} different values, so it looks like an ID "
+            "or free text and cannot be a term. Remove it, or group its values into fewer "
+            "categories, as cut() does."
+        )
+
+
 def _distinct(table: Table, x: Expression) -> Distinct:
     factor = distinct_values(table, x)
-    if len(factor.levels) > min(max(10, len(table) / 2), MOST_LEVELS):
-        raise DataError(
-            f"{x.label!r} has {len(factor.levels):,} different values, so it looks like an ID or "
-            "free text and cannot be a term. Remove it, or group its values into fewer categories."
-        )
+    refuse_ids(factor, len(table))
     return factor
 
 

@@ -1,10 +1,11 @@
-"""Whether a column that groups rows holds studies, which may be named, or people."""
+"""Whether a column that groups rows holds studies, which may be named, or people and IDs."""
 
 import re
 
 import numpy as np
 
 from epimend.core.arrays import IntArray
+from epimend.data.formula import Formula
 
 STUDY_LIKE = re.compile("study|trial|cohort|centre|center|site", re.IGNORECASE)
 _PERSON_LIKE = re.compile(
@@ -12,7 +13,18 @@ _PERSON_LIKE = re.compile(
     r"[ _.]?(id|no|number|name)?|[ep]?id|patid|nhs.*|mrn|seqn",
     re.IGNORECASE,
 )
+FEWEST_IDS = 10
 MANY_GROUPS, MOST_ROWS_OF_A_PERSON = 20, 30
+
+
+def looks_like_ids(levels: int, values: int) -> bool:
+    """Whether so many distinct labels among so many values are IDs or free text."""
+    return levels > max(FEWEST_IDS, values / 2)
+
+
+def holds_studies(name: str, *formulas: Formula | None) -> bool:
+    """The groups of a random effect may be people, so they are named only if called studies."""
+    return bool(STUDY_LIKE.fullmatch(name)) or not any(x and name in x.groups for x in formulas)
 
 
 def holds_people(name: str, sizes: IntArray) -> bool:

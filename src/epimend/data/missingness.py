@@ -9,6 +9,9 @@ from epimend.core.arrays import BoolArray
 from epimend.data.column import Column
 from epimend.data.table import Groups, Table
 
+FEWEST_ROWS = 5  # in a pattern of its own; a rarer one could point to a person
+MOST_PATTERNS, MOST_STUDIES, MOST_COLUMNS = 12, 100, 24
+
 
 def gaps_in(column: Column) -> BoolArray:
     """A value beyond a detection limit was measured, so it is no gap."""
@@ -38,7 +41,18 @@ def missing_by_column(gaps: pd.DataFrame, studies: Groups | None) -> pd.DataFram
     return table.rename_axis("column")
 
 
-def commonest_patterns(gaps: pd.DataFrame, most: int, fewest_rows: int) -> pd.DataFrame:
+def missingness_map(gaps: pd.DataFrame, studies: Groups | None) -> pd.DataFrame:
+    """Shares missing in the columns with most gaps, by study or else by pattern, and its rows."""
+    commonest = gaps.sum().sort_values(ascending=False, kind="stable").index[:MOST_COLUMNS]
+    shown = gaps.loc[:, gaps.columns.isin(commonest)]
+    if studies is None or not 1 < len(studies.labels) <= MOST_STUDIES:
+        return _commonest_patterns(shown, MOST_PATTERNS, FEWEST_ROWS)
+    levels = [np.bincount(studies.codes), studies.labels]
+    index = pd.MultiIndex.from_arrays(levels, names=["rows", "study"])
+    return missing_by_study(shown, studies).set_axis(index)
+
+
+def _commonest_patterns(gaps: pd.DataFrame, most: int, fewest_rows: int) -> pd.DataFrame:
     """The share missing in each pattern, indexed by its rows. A last row pools the rarer ones."""
     cells = gaps.to_numpy()
     packed = np.packbits(cells, axis=1)

@@ -3,13 +3,16 @@
 from collections.abc import Mapping
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from epimend.core.archives import ArchiveError
 from epimend.core.errors import OptionError, listing, require_choice, suggestion
-from epimend.core.files import STANDARD_INPUT, PathLike
-from epimend.data.formats.reading import MissingCodes, Reading, as_list
+from epimend.core.files import STANDARD_INPUT
+from epimend.core.options import takes
+from epimend.data.formats.reading import Reading, as_list
+from epimend.data.options import ReadCall
 from epimend.data.quoting import takes_backticks
 
 # Each module loads its own library, and only when a file needs it.
@@ -23,51 +26,45 @@ _MODULES = {
 
 
 @takes_backticks
-def read(
-    path: PathLike,
-    missing: MissingCodes = None,
-    sheet: str | int | None = None,
-    *,
-    header_row: int | None = None,
-    separator: str | None = None,
-    decimal: str | None = None,
-    dayfirst: bool | None = None,
-    encoding: str | None = None,
-) -> pd.DataFrame:
-    """Read a CSV, TSV, Excel, Parquet, Stata, SPSS, SAS or R file; "-" is standard input.
+@takes(ReadCall)
+def read(call: ReadCall) -> pd.DataFrame:
+    """Read a CSV, TSV, Excel, Parquet, Stata, SPSS, SAS or R file.
 
     The options after ``sheet`` are needed only where a file is ambiguous; an error or a note
-    then names the one to give. ``frame.attrs["notes"]``, if present, lists what was decided on
-    the way, such as rows skipped and spellings merged.
+    then names the one to give.
 
-    Parameters
-    ----------
-    missing
-        Codes for a missing value besides empty, NA, N/A, NaN, "." and spreadsheet errors: a list
-        for all columns, or a dict by column. -99 and "-99" mean the same.
-    sheet
-        A sheet's name, or its position counted from 0; likewise a data frame's in .RData.
-    header_row
-        The row that holds the column names, counted from 1 as a spreadsheet does.
-    separator
-        The character between the cells of a text file.
-    decimal
-        "." or ",".
-    dayfirst
-        Whether 01/02/2024 is 1 February.
-    encoding
-        Such as "cp1252", where text that is not Unicode comes out garbled.
+    Returns
+    -------
+    DataFrame
+        ``attrs["notes"]``, if present, lists what was decided on the way, such as rows skipped
+        and spellings merged.
+
+    Examples
+    --------
+    >>> import epimend as em
+    >>> with open("visits.csv", "w") as file:
+    ...     print("id;weight", "1;70,5", "2;-99", sep="\\n", file=file)
+    >>> em.read("visits.csv", missing={"weight": -99})["weight"].tolist()
+    [70.5, nan]
     """
+    by_column = call.missing if isinstance(call.missing, Mapping) else {}
+    frame = read_with(call, [] if by_column is call.missing else as_list(call.missing), by_column)
+    for name in by_column:
+        if name not in frame.columns:
+            raise OptionError(
+                f"missing= names {name!r}, which is not a column of {str(call.path)!r}. "
+                f"{suggestion(name, frame.columns)}"
+            )
+    return frame
+
+
+def read_with(call: ReadCall, missing: list[Any], by_column: Mapping[str, Any]) -> pd.DataFrame:
+    """With codes for all columns and for some, which the file need not have."""
+    separator = "\t" if call.separator in ("tab", r"\t") else call.separator
     reading = Reading(
-        path=Path(path).expanduser(),
-        missing=missing if isinstance(missing, Mapping) else as_list(missing),
-        sheet=sheet,
-        header_row=header_row,
-        separator="\t" if separator in ("tab", r"\t") else separator,
-        decimal=decimal,
-        dayfirst=dayfirst,
-        encoding=encoding,
-    )
+        Path(call.path).expanduser(), missing, by_column, call.sheet, call.header_row, separator,
+        call.decimal, call.dayfirst, call.encoding,
+    )  # fmt: skip
     _require_valid_options(reading)
     try:
         frame = import_module(f"epimend.data.formats.{_format_of(reading)}").load(reading)
@@ -77,12 +74,6 @@ def read(
         raise reading.error("it does not fit in memory. Save fewer columns or rows.") from error
     except OSError as error:
         raise reading.error(f"{error.strerror or error}. Check that you can open it.") from error
-    for name in missing if isinstance(missing, Mapping) else ():
-        if name not in frame.columns:
-            raise OptionError(
-                f"missing= names {name!r}, which is not a column of {str(path)!r}. "
-                f"{suggestion(name, frame.columns)}"
-            )
     if reading.notes:
         frame.attrs["notes"] = tuple(reading.notes)
     return frame

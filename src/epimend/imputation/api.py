@@ -3,102 +3,54 @@
 from dataclasses import replace
 from typing import Any
 
-from epimend.data.formula import parse_formula
+from epimend.core.options import takes
 from epimend.data.frames import as_frame
 from epimend.data.quoting import takes_backticks
 from epimend.data.table import Table
-from epimend.data.weights import Weights, with_weights
+from epimend.data.weights import with_weights
 from epimend.imputation.imputations import Imputations
 from epimend.imputation.imputer import Imputer
-from epimend.imputation.options import Options
+from epimend.imputation.options import ImputeCall, Options
 from epimend.models.model import Model, Specification
 
 
 @takes_backticks
-def impute(
-    data: Any,
-    formula: str | None = None,
-    *,
-    family: str | None = None,
-    weights: Weights = None,
-    cluster: str | None = None,
-    m: int = 20,
-    seed: int | None = None,
-    workers: int | None = None,
-    **options: Any,
-) -> Imputations:
+@takes(ImputeCall)
+def impute(call: ImputeCall) -> Imputations:
     """Make ``m`` completed versions of the data, with gaps filled and mismeasured values redrawn.
 
     With the ``formula`` of the analysis, its variables are imputed in a way that agrees with it.
     Without one, every column is, except IDs, free text and values that exist only for some people.
 
-    Parameters
-    ----------
-    family, weights, cluster
-        As in :func:`epimend.fit`.
-    errors : dict
-        By the expression on whose scale the error is additive: an SD, the name of a column of
-        SDs, or an :class:`epimend.Error`.
-    study : str
-        The column that names each row's study.
-    auxiliary : list
-        Further columns, or expressions such as ``"log(x)"``, that help to predict.
-    method : "auto", "emb", "chained" or "compatible"
-    across : "auto", "within", "stratified", "mlmi" or "two-stage"
-    cycles : int
-        A fixed length for the chains, which otherwise run until they have mixed.
-    columns, ignore : list
-        Columns to impute, and columns to pass through untouched.
-    kinds : dict
-        By column: "continuous", "count", "ordinal" or "nominal".
-    scales : dict
-        By column: "identity", "log", "log10", "sqrt" or "logit".
-    bounds : dict
-        By column: ``(low, high)``, with None for an open end.
-    limits : dict
-        By column: a lower limit of detection, or ``(low, high)``.
-    priors : dict
-        By ``(row label, column)``: ``(mean, sd)`` in the column's own units.
-    models : dict
-        By column: "flexible" (the default for numbers), "linear" (plain and normal), "pmm",
-        "logistic", "multinomial", "ordinal", "count", or a function
-        ``(y, X, X_new, rng)`` that returns a draw for each row of ``X_new``.
-    predictors : dict
-        By column: the columns that predict it. The outcome always does.
-    ridge : float
-        For ``"emb"``: a prior of no correlation that is worth this many rows.
-    survival_time : "hazard" or "log"
-        For ``"emb"`` and ``"chained"``: how survival time predicts other columns.
-    time : str
-        With ``cluster``, the column that orders each person's rows, or terms of it such as
-        ``"day + I(day^2)"``. Imputation then uses the trend, and the visits before and after.
-        For ``Surv(start, stop, event)`` it defaults to ``start``.
-    last_contact : str
-        For people lost to follow-up, when they were last seen; empty for the others. Missing
-        outcomes are then imputed from those who were lost and traced.
-    shifts : dict
-        By expression: an amount added to its imputed gaps (log odds for a two-valued column),
-        to suppose that they are missing not at random.
-    mlmi_draw : "corrected" or "published"
+    Returns
+    -------
+    Imputations
+        A sequence of data frames, which :func:`epimend.fit` and :func:`epimend.analyze` pool.
+
+    Examples
+    --------
+    >>> import epimend as em
+    >>> cohort = em.simulate.hiv(300, seed=1)
+    >>> result = em.impute(cohort.data, cohort.formula, m=5, seed=1)
+    >>> len(result), result[0]["cd4"].hasnans
+    (5, False)
     """
-    settings = Options.of(**options)
-    data, weights = with_weights(data, weights)
-    if formula is None:
-        kinds = {**settings.kinds, **({settings.study: "nominal"} if settings.study else {})}
-        table = Table(as_frame(data).copy(), kinds, settings.limit_ranges)
-        return Imputer(table, None, settings, weights, cluster, seed).draw(m, workers)
-    specification = Specification(parse_formula(formula), family, weights, cluster)
-    model, settings = model_and_options(data, specification, settings)
-    return Imputer(model.table, model, settings, weights, cluster, seed).draw(m, workers)
+    options, (data, weights) = call.part(Options), with_weights(call.data, call.weights)
+    if call.formula is None:
+        kinds = {**call.kinds, **({call.study: "nominal"} if call.study else {})}
+        model, table = None, Table(as_frame(data).copy(), kinds, call.limit_ranges)
+    else:
+        model, study = model_of(
+            data, Specification.of(call.formula, call, weights=weights), options
+        )
+        table, options = model.table, replace(options, study=study)
+    imputer = Imputer(table, model, options, weights, call.cluster, call.seed)
+    return imputer.draw(call.m, call.workers)
 
 
-def model_and_options(
-    data: Any, specification: Specification, options: Options
-) -> tuple[Model, Options]:
-    """The model on a private copy of the data; its random effects name the study if need be."""
+def model_of(data: Any, specification: Specification, options: Options) -> tuple[Model, str | None]:
+    """The model on a private copy of the data, and the study, which random effects may name."""
     groups = specification.formula.groups
-    if options.study is None and len(groups) == 1:
-        options = replace(options, study=groups[0])
-    frame = as_frame(data).copy()
-    table = specification.table(frame, options.kinds, options.limit_ranges, options.study)
-    return Model(specification, table), options
+    study = groups[0] if options.study is None and len(groups) == 1 else options.study
+    table = specification.table(as_frame(data).copy(), options.kinds, options.limit_ranges, study)
+    return Model(specification, table), study

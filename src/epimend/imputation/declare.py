@@ -11,10 +11,11 @@ from epimend.core.arrays import FloatArray
 from epimend.core.errors import DataError, OptionError, counted, listing, require_choice
 from epimend.data.column import Column
 from epimend.data.expression import Call, Expression, Name, parse_expression
+from epimend.data.options import as_range
 from epimend.data.scales import Scale, as_scale, domain, least_skewed
 from epimend.data.table import Table
 from epimend.imputation.error_model import Error, Misreading, Noise, check_accuracy
-from epimend.imputation.options import Options, as_range
+from epimend.imputation.options import Options
 from epimend.imputation.variables import Continuous, Discrete, Variable
 
 FEWEST_VALIDATED = 5

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
@@ -12,45 +13,29 @@ from epimend.core.errors import DataError, counted
 from epimend.core.files import PathLike
 from epimend.core.parallel import parallel_map
 from epimend.data.formula import Formula, parse_formula
+from epimend.data.groupings import holds_studies
 from epimend.data.table import Table
+from epimend.facts.fact import notes_in
+from epimend.facts.model import ImputedFor
 from epimend.imputation.options import Options
+from epimend.imputation.record import STACKED, Record
+from epimend.imputation.review import plots_of, sections_of
+from epimend.models.basis import Basis
 from epimend.models.fit import PooledFit
 from epimend.models.model import Specification
 from epimend.models.pooling import pool
+from epimend.report.cells import Printout, plain
+from epimend.report.document import Document, Paragraph, Section, notes
+from epimend.report.subject import Plots, Subject
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-STACKED = "stacked"  # the method of imputations that were made elsewhere
+    from epimend.imputation.overimputation import Overimputation
 
 
 @dataclass(frozen=True)
 class Replaced:
     rows: IntArray  # (k,) positions
     values: FloatArray  # (m, k) as the table encodes them
-
-
-@dataclass(frozen=True)
-class Record:
-    """How imputations were made, in plain values."""
-
-    method: str
-    seed: int
-    formula: str | None = None
-    study: str | None = None
-    across: str | None = None
-    cycles: int = 0
-    variables: Sequence[str] = ()  # all that took part, complete ones too
-    corrected: Sequence[str] = ()  # those whose measurement error was allowed for
-    models: Sequence[Sequence[str]] = ()  # variable, model, predictors
-    rhat: dict[str, float] = field(default_factory=dict)
-    acceptance: dict[str, float] = field(default_factory=dict)
-    methods: Sequence[str] = ()
-    notes: Sequence[str] = ()
-    # Of stacked imputations: the columns whose recorded values and gaps are not known exactly,
-    # and those among them for which the table holds the first imputation instead.
-    inexact: Sequence[str] = ()
-    unrecorded: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -64,7 +49,7 @@ class Recipe:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Imputations(Sequence[pd.DataFrame]):
+class Imputations(Subject, Sequence[pd.DataFrame]):
     """m completed versions of a table. ``[k]`` is one, in the user's own units, types and index."""
 
     table: Table
@@ -97,7 +82,20 @@ class Imputations(Sequence[pd.DataFrame]):
         return (self[k] for k in range(self.m))
 
     def values(self, k: int, names: Iterable[str]) -> dict[str, FloatArray]:
-        """Some columns of imputation ``k``, as the table encodes them."""
+        """Some columns of imputation ``k``, as the table encodes them.
+
+        Parameters
+        ----------
+        k
+            Counted from 0.
+        names
+            The columns.
+
+        Examples
+        --------
+        >>> result.values(0, ["cd4"])["cd4"].shape
+        (300,)
+        """
         values = self.table.values(names)
         for name in values.keys() & self.cells.keys():
             values[name] = values[name].copy()
@@ -134,7 +132,7 @@ class Imputations(Sequence[pd.DataFrame]):
 
     @property
     def notes(self) -> tuple[str, ...]:
-        return tuple(self.record.notes)
+        return notes_in(self.record.facts)
 
     @property
     def rhat(self) -> pd.Series:
@@ -142,24 +140,43 @@ class Imputations(Sequence[pd.DataFrame]):
         return pd.Series(self.record.rhat, dtype=float, name="rhat").rename_axis("quantity")
 
     def traces(self) -> pd.DataFrame:
-        """Each traced quantity, by chain and cycle."""
+        """Each traced quantity, by chain and cycle.
+
+        Examples
+        --------
+        >>> traces = result.traces()
+        """
         columns = {name: pd.DataFrame(values).stack() for name, values in self.chains.items()}
         if not columns:
             return pd.DataFrame()
         return pd.DataFrame(columns).rename(index=lambda k: k + 1).rename_axis(["chain", "cycle"])
 
     def models(self) -> pd.DataFrame:
-        """For each imputed column: how many cells, from which model and which predictors."""
+        """For each imputed column: how many cells, from which model and which predictors.
+
+        Examples
+        --------
+        >>> result.models().index.tolist()
+        ['cd4', 'vl']
+        """
         models = pd.DataFrame(self.record.models, columns=["column", "model", "predictors"])
         counts = {name: len(cells.rows) for name, cells in self.cells.items()}
         table = pd.Series(counts, dtype=int, name="cells").rename_axis("column").to_frame()
         return table.join(models.set_index("column")).fillna({"model": "deduced", "predictors": ""})
 
     def long(self, original: bool = True) -> pd.DataFrame:
-        """All imputations stacked, as mice and Stata read them.
+        """All imputations stacked, as mice and Stata read them, numbered by ``.imp`` and ``.id``.
 
-        ``.imp`` is 0 for the original data, and ``.id`` numbers the rows from 1. Those programs
-        take only gaps for imputed, so every replaced cell is empty in the original.
+        Parameters
+        ----------
+        original
+            Put the original data first, as ``.imp`` 0. Those programs take only gaps for imputed,
+            so every replaced cell is empty there.
+
+        Examples
+        --------
+        >>> len(result.long())
+        1800
         """
         if clash := [name for name in (".imp", ".id") if name in self.table]:
             raise DataError(f"The data already have a column {clash[0]!r}. Rename it.")
@@ -186,55 +203,119 @@ class Imputations(Sequence[pd.DataFrame]):
     ) -> PooledFit:
         """Apply any analysis to each completed table, and pool the results by Rubin's rules.
 
-        ``analysis`` returns a fit (epimend, statsmodels or lifelines) or ``(estimate, variance)``.
+        Parameters
+        ----------
+        analysis
+            Returns a fit (epimend, statsmodels or lifelines) or ``(estimate, variance)``.
+        df
+            As in :func:`epimend.pool`.
+        workers
+            Processes; None for as many as the job needs.
+
+        Examples
+        --------
+        >>> mean = result.pool(lambda data: (data["cd4"].mean(), data["cd4"].sem() ** 2))
         """
         results = parallel_map(lambda k: analysis(self[k]), range(self.m), workers, "Analysing")
         if all(isinstance(result, tuple) and len(result) == 2 for result in results):
             return pool(*map(list, zip(*results, strict=True)), df=df)
         return pool(results, df=df)
 
-    def plot(self, kind: str = "imputed", path: PathLike | None = None) -> "Figure":
-        """Draw "imputed" (beside observed values), "missingness", "convergence" or
-        "overimputation"; also saved if ``path`` names an SVG, PNG or PDF file."""
-        from epimend.report.plots import plot
-
-        return plot(self, kind, path)
-
-    def report(self, path: PathLike) -> None:
-        """Write one self-contained HTML file with the models, their checks and the Methods."""
-        from epimend.report.document import write_report
-
-        write_report(self, path)
-
     def save(self, path: PathLike) -> None:
-        """Write everything to one file that :meth:`load` reads back."""
+        """Write everything to one file that :meth:`load` reads back.
+
+        Parameters
+        ----------
+        path
+            By custom it ends in .epimend. It holds participants' data.
+
+        Examples
+        --------
+        >>> result.save("cohort.epimend")
+        """
         from epimend.imputation.storage import save
 
         save(self, path)
 
     @staticmethod
     def load(path: PathLike) -> "Imputations":
+        """Read what :meth:`save` wrote, in this release or an earlier one.
+
+        Parameters
+        ----------
+        path
+            The file.
+
+        Examples
+        --------
+        >>> result.save("cohort.epimend")
+        >>> len(em.Imputations.load("cohort.epimend"))
+        5
+        """
         from epimend.imputation.storage import load
 
         return load(path)
 
     @staticmethod
     def from_long(data: Any) -> "Imputations":
-        """The reverse of :meth:`long`, also for the stacked tables of mice, Stata, SPSS and SAS."""
+        """The reverse of :meth:`long`, also for the stacked tables of mice, Stata, SPSS and SAS.
+
+        Parameters
+        ----------
+        data
+            The stacked table.
+
+        Examples
+        --------
+        >>> len(em.Imputations.from_long(result.long()))
+        5
+        """
         from epimend.imputation.stacked import unstacked
 
         if not isinstance(found := unstacked(data), Imputations):
             raise DataError("No column numbers the imputations. Name that column .imp.")
         return found
 
-    def __repr__(self) -> str:
-        from epimend.report.terminal import showable
+    @cached_property
+    def _basis(self) -> Basis:
+        record = self.record
+        named = record.study is not None and holds_studies(record.study, self.formula)
+        return Basis(
+            self.table,
+            [name for name in record.variables if name != record.study],
+            study=record.study if named else None,
+            seed=None if record.method == STACKED else record.seed,
+            imputed=list(self.cells),
+            corrected=record.corrected,
+            how_imputed=record.facts,
+            checks=partial(sections_of, self),
+        )
 
-        counts = [f"{name} ({len(cells.rows):,})" for name, cells in self.cells.items()]
-        lines = [
-            f"{counted(self.m, 'imputation')} of {counted(len(self.table), 'row')}",
-            f"Cells replaced: {', '.join(counts) or 'none'}.",
-            *self.record.methods,
-            *(f"Note: {note}" for note in self.notes),
-        ]
-        return "\n".join(map(showable, lines))
+    @cached_property
+    def _overimputation(self) -> "Overimputation":
+        from epimend.imputation.overimputation import overimpute
+
+        return overimpute(self)
+
+    @property
+    def _title(self) -> str:
+        return f"{counted(self.m, 'imputation')} of {counted(len(self.table), 'row')}"
+
+    def _printout(self) -> Printout:
+        table = plain(
+            self.models()[["cells", "model"]], {"cells": "Cells replaced", "model": "Model"}
+        )
+        return Printout(self._title, table, self.record.facts)
+
+    def _plots(self) -> Plots:
+        return plots_of(self)
+
+    def _private_labels(self) -> Iterable[str]:
+        return self._basis.private_labels()
+
+    def _document(self) -> Document:
+        facts, formula, basis = self.record.facts, self.record.formula or "", self._basis
+        how = " ".join(filter(None, (fact.public() for fact in facts if not fact.is_note)))
+        sections = [Section("Result", [Paragraph(how), *notes(facts)]), *basis.sections(facts)]
+        methods = [*[ImputedFor(formula)] * bool(formula), *facts]
+        return Document(self._title, formula, sections, [("", methods)], basis.provenance())

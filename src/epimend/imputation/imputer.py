@@ -10,10 +10,12 @@ from epimend.data.design import MOST_CELLS, MOST_COLUMNS
 from epimend.data.table import Table
 from epimend.imputation.choice import choose_across, choose_method, is_linear, unmeasured
 from epimend.imputation.declare import declared_errors
-from epimend.imputation.imputations import Imputations, Recipe, Record, Replaced
+from epimend.imputation.format_1 import record_of
+from epimend.imputation.imputations import Imputations, Recipe, Replaced
 from epimend.imputation.options import MOST_IMPUTATIONS, Options, require_count
 from epimend.imputation.posing import pose
 from epimend.imputation.problem import Problem
+from epimend.imputation.record import Record
 from epimend.imputation.samplers import Cells, Sampler, WithinStudies, sampler_for
 from epimend.imputation.shifts import declared_shifts, shifted
 from epimend.imputation.variables import Continuous, Discrete
@@ -155,7 +157,8 @@ class Imputer:
                 f"method={self.method!r} can weaken curves and interactions in imputed variables; "
                 "method='compatible' does not."
             )
-        return Record(
+        saved = dict(  # noqa: C408
+            inexact=(),
             method=self.method,
             seed=self.seed,
             formula=model.formula.text if model else None,
@@ -172,6 +175,7 @@ class Imputer:
             methods=methods,
             notes=notes,
         )
+        return record_of(saved, self.table, self.cells)
 
 
 def _require_room(problem: Problem, across: str | None) -> None:

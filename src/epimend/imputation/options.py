@@ -1,78 +1,137 @@
 """Everything a user can say about how to impute."""
 
+import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import field
 from numbers import Integral, Real
-from typing import Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-import numpy as np
+from epimend.core.errors import OptionError
+from epimend.core.options import Option, Parallel, Seeded
+from epimend.data.options import Detection, Kinds, Range, Study
+from epimend.models.options import Modelling
 
-from epimend.core.errors import OptionError, require_choice, suggestion
-from epimend.imputation.error_model import Error
+if TYPE_CHECKING:
+    from epimend.imputation.error_model import Error
 
-METHODS = ("auto", "emb", "chained", "compatible")
-ACROSS = ("auto", "within", "stratified", "mlmi", "two-stage")
 MULTILEVEL = ("mlmi", "two-stage")
 MOST_IMPUTATIONS = 10_000
 MOST_CYCLES = 100_000
 
-Range = tuple[float | None, float | None]
 
-
-@dataclass(frozen=True)
-class Options:
-    """See :func:`epimend.impute`."""
-
-    errors: Mapping[str, float | str | Error] = field(default_factory=dict)
-    study: str | None = None
-    auxiliary: Sequence[str] = ()
-    method: str = "auto"
-    across: str = "auto"
-    cycles: int | None = None
-    columns: Sequence[str] = ()
-    ignore: Sequence[str] = ()
-    kinds: Mapping[str, str] = field(default_factory=dict)
-    scales: Mapping[str, str] = field(default_factory=dict)
-    bounds: Mapping[str, Range] = field(default_factory=dict)
-    limits: Mapping[str, float | Range] = field(default_factory=dict)
-    priors: Mapping[tuple[Hashable, str], tuple[float, float]] = field(default_factory=dict)
-    models: Mapping[str, str | Callable[..., Any]] = field(default_factory=dict)
-    predictors: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    ridge: float = 0.0
-    survival_time: str = "hazard"
-    time: str | None = None
-    last_contact: str | None = None
-    shifts: Mapping[str, float] = field(default_factory=dict)
-    mlmi_draw: str = "corrected"
-
-    @classmethod
-    def of(cls, **given: Any) -> "Options":
-        """Check options by name; None stands for the default."""
-        defaults = cls()
-        known = [each.name for each in fields(cls)]
-        chosen: dict[str, Any] = {}
-        for name, value in given.items():
-            if name not in known:
-                raise OptionError(f"There is no option {name!r}. {suggestion(name, known)}")
-            if value is None:
-                continue
-            default = getattr(defaults, name)
-            if isinstance(default, dict) and not isinstance(value, Mapping):
-                raise OptionError(f"{name}= takes a dict, such as {{'column': ...}}.")
-            chosen[name] = as_names(value) if isinstance(default, tuple) else value
-        return cls(**chosen)
+class Options(Study, Kinds, Detection):
+    errors: Annotated[
+        Mapping[str, "float | str | Error"],
+        Option(
+            "Measurement error, by the expression on whose scale it is additive.",
+            "EXPRESSION=ERROR",
+            "error",
+            in_python="An SD, the name of a column of SDs, or an epimend.Error.",
+            typed="As log(x)=0.3, x=SD_COLUMN, x=reliability:0.7, x=replicates:x2,x3, "
+            "x=gold:true_x, or x=sensitivity:0.9,specificity:95/100.",
+        ),
+    ] = field(default_factory=dict)
+    auxiliary: Annotated[
+        Sequence[str],
+        Option("Further columns, or expressions such as log(x), that help to impute.", "COLUMN..."),
+    ] = ()
+    method: Annotated[
+        str, Option("How to impute.", choices=("auto", "emb", "chained", "compatible"))
+    ] = "auto"
+    across: Annotated[
+        str,
+        Option(
+            "How studies inform each other.", choices=("auto", "within", "stratified", *MULTILEVEL)
+        ),
+    ] = "auto"
+    cycles: Annotated[
+        int | None, Option("A fixed length for the chains, which otherwise run until mixed.", "N")
+    ] = None
+    columns: Annotated[Sequence[str], Option("Columns to impute.", "COLUMN...", "column")] = ()
+    ignore: Annotated[Sequence[str], Option("Columns to pass through untouched.", "COLUMN...")] = ()
+    scales: Annotated[
+        Mapping[str, str],
+        Option(
+            "By column, to impute on: identity, log, log10, sqrt or logit.", "COLUMN=SCALE", "scale"
+        ),
+    ] = field(default_factory=dict)
+    bounds: Annotated[
+        Mapping[str, Range],
+        Option(
+            "Possible values, by column.",
+            "COLUMN=LOW:HIGH",
+            in_python="As (low, high), with None for an open end.",
+            typed="As x=0:100 or x=0:",
+        ),
+    ] = field(default_factory=dict)
+    priors: Annotated[
+        Mapping[tuple[Hashable, str], tuple[float, float]],
+        Option(
+            "Normal priors on single cells, in the column's own units.",
+            "COLUMN=ROW:MEAN:SD",
+            "prior",
+            in_python="As {(row label, column): (mean, sd)}.",
+            typed="Rows count from 1.",
+        ),
+    ] = field(default_factory=dict)
+    models: Annotated[
+        Mapping[str, str | Callable[..., Any]],
+        Option(
+            "By column: flexible (the default for numbers), linear (plain and normal), pmm, "
+            "logistic, multinomial, ordinal or count.",
+            "COLUMN=MODEL",
+            "model",
+            in_python="Or a function (y, X, X_new, rng) that returns a draw for each row of X_new.",
+        ),
+    ] = field(default_factory=dict)
+    predictors: Annotated[
+        Mapping[str, Sequence[str]],
+        Option("By column: the columns that predict it. The outcome always does.", "COLUMN=A,B"),
+    ] = field(default_factory=dict)
+    ridge: Annotated[
+        float, Option("For emb: a prior of no correlation that is worth this many rows.", "X")
+    ] = 0.0
+    survival_time: Annotated[
+        str,
+        Option("For emb and chained: how survival time predicts.", choices=("hazard", "log")),
+    ] = "hazard"
+    time: Annotated[
+        str | None,
+        Option(
+            "With cluster: the column that orders each person's rows, or terms of it such as "
+            '"day + I(day^2)". For Surv(start, stop, event) it defaults to start.',
+            "TERMS",
+        ),
+    ] = None
+    last_contact: Annotated[
+        str | None,
+        Option(
+            "When those lost to follow-up were last seen; empty for the others. Missing outcomes "
+            "are then imputed from those who were lost and traced.",
+            "COLUMN",
+        ),
+    ] = None
+    shifts: Annotated[
+        Mapping[str, float],
+        Option(
+            "By expression: an amount added to its imputed gaps (log odds for categories), to "
+            "suppose that they are missing not at random.",
+            "EXPRESSION=AMOUNT",
+            "shift",
+        ),
+    ] = field(default_factory=dict)
+    mlmi_draw: Annotated[
+        str, Option("How MLMI draws its parameters.", choices=("corrected", "published"))
+    ] = "corrected"
 
     def __post_init__(self) -> None:
-        require_choice("method", self.method, METHODS)
-        require_choice("across", self.across, ACROSS)
-        require_choice("survival_time", self.survival_time, ("hazard", "log"))
-        require_choice("mlmi_draw", self.mlmi_draw, ("corrected", "published"))
+        super().__post_init__()
         for key, shift in self.shifts.items():
-            if not (isinstance(shift, Real) and -np.inf < shift < np.inf):
+            if not (isinstance(shift, Real) and -math.inf < shift < math.inf):
                 raise OptionError(f"The shift of {key!r} must be a number, not {shift!r}.")
         if self.cycles is not None:
             require_count("cycles", self.cycles, MOST_CYCLES)
-        if not (isinstance(self.ridge, Real) and 0 <= self.ridge < np.inf):
+        if not (isinstance(self.ridge, Real) and 0 <= self.ridge < math.inf):
             raise OptionError(f"ridge={self.ridge!r} must be a number of rows, zero or more.")
 
     @property
@@ -80,31 +139,17 @@ class Options:
         """The columns that the user declared to be so."""
         return {x for x, word in (*self.kinds.items(), *self.models.items()) if word == "ordinal"}
 
-    @property
-    def limit_ranges(self) -> dict[str, tuple[float, float]]:
-        """A single number is a lower limit of detection."""
-        return {
-            name: as_range("limits", name, (limit, None) if isinstance(limit, Real) else limit)
-            for name, limit in self.limits.items()
-        }
+
+def imputations_option(meaning: str = "How many imputations.", form: str = "N") -> Option:
+    return Option(meaning, form, "--m -m")
 
 
-def as_names(names: str | Sequence[str]) -> tuple[str, ...]:
-    return (names,) if isinstance(names, str) else tuple(names)
-
-
-def as_range(option: str, name: str, pair: Any) -> tuple[float, float]:
-    try:
-        low, high = pair
-        ends = (-np.inf if low is None else float(low), np.inf if high is None else float(high))
-    except (TypeError, ValueError):
-        ends = (0, 0)
-    if not ends[0] < ends[1]:
-        raise OptionError(
-            f"{option} for {name!r} must be (low, high) with low below high, and None for an "
-            f"open end, not {pair!r}."
-        )
-    return ends
+class ImputeCall(Options, Modelling, Seeded, Parallel):
+    data: Annotated[Any, Option("A pandas, Polars or Arrow table.", None)] = field(kw_only=False)
+    formula: Annotated[str | None, Option("That of the analysis which is to follow.", None)] = (
+        field(default=None, kw_only=False)
+    )
+    m: Annotated[int, imputations_option()] = 20
 
 
 def require_count(option: str, value: Any, most: int) -> None:

@@ -35,6 +35,7 @@ class Overimputation:
     variables: pd.DataFrame  # hidden, and the coverage of 90% intervals if continuous
     bins: pd.DataFrame  # by variable: mean imputed, mean observed, and the SE of their difference
     description: str
+    level: float = COVERAGE
 
 
 def overimpute(imputations: Imputations) -> Overimputation:

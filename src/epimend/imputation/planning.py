@@ -7,6 +7,7 @@ import numpy as np
 
 from epimend.core.arrays import IntArray
 from epimend.core.errors import OptionError
+from epimend.core.options import as_names
 from epimend.data.expression import Name
 from epimend.data.formula import variables_of
 from epimend.imputation.choice import is_jointly_normal, outcome_can_predict
@@ -17,7 +18,7 @@ from epimend.imputation.conditionals import (
     choose_conditional,
     matching,
 )
-from epimend.imputation.options import MULTILEVEL, as_names
+from epimend.imputation.options import MULTILEVEL
 from epimend.imputation.predictors import (
     Predictor,
     last_contact,
@@ -28,7 +29,7 @@ from epimend.imputation.predictors import (
 from epimend.imputation.problem import Problem
 from epimend.imputation.steps import Step
 from epimend.imputation.variables import Continuous, Discrete, Variable
-from epimend.models.response import Response
+from epimend.models.families.response import Response
 from epimend.stats.flexible.form import Form
 
 
@@ -104,7 +105,7 @@ def _step(
 def _is_cut(variable: Variable, response: Response) -> bool:
     """Whether the outcome is a condition on this one column of numbers."""
     numbers = isinstance(variable, Continuous) and not variable.latent
-    return numbers and response.family == "binomial" and response.y.variables == (variable.name,)
+    return numbers and response.is_binary and response.y.variables == (variable.name,)
 
 
 def _within_sets(step: Step, sets: IntArray, means: dict[Predictor, Predictor]) -> Step:

@@ -18,7 +18,6 @@ from epimend.imputation.selection import select
 from epimend.imputation.stand_in import model_to_impute_under
 from epimend.imputation.variables import Discrete
 from epimend.models.model import Model
-from epimend.models.response import TITLES
 
 
 def pose(
@@ -49,7 +48,7 @@ def pose(
     selection = select(table, options, named, reserved, model is not None)
     assembly = Assembly(table, model.values() if model else {}, notes=selection.notes)
     if model is not None and model is not analysis:
-        how = TITLES[model.family].lower()
+        how = f"{model.response.adjective} regression"
         assembly.methods.append(f"Imputation modelled {model.formula.response} by {how}.")
     # Studies often number their participants alike.
     nesting = dict.fromkeys(filter(None, (options.study, cluster)))

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from epimend.core.errors import DataError, OptionError, listing
+from epimend.core.options import as_names
 from epimend.data.column import Column
 from epimend.data.table import Table
-from epimend.imputation.options import Options, as_names
+from epimend.imputation.options import Options
 
 MOST_UNASKED_LEVELS = 100
 _ID_NAME = re.compile(r"(?i)(^|[\W_])(id|eid|pid|patid|seqno|seqn)$|(?-i:[a-z]I[dD]$)")

@@ -8,17 +8,14 @@ import numpy as np
 import pandas as pd
 
 from epimend.core.arrays import IntArray
-from epimend.core.errors import DataError, counted, listing
+from epimend.core.errors import DataError, listing
 from epimend.data.encoding import encode
 from epimend.data.frames import as_frame
 from epimend.data.stacking import stacking_columns
 from epimend.data.table import Table
-from epimend.imputation.imputations import STACKED, Imputations, Record, Replaced
-
-_UNKNOWN_MODEL = (
-    "The imputations were made elsewhere. They suit this analysis only if their model had its "
-    "outcome and all its terms."
-)
+from epimend.facts.imputation import MadeElsewhere, ModelUnknown
+from epimend.imputation.imputations import Imputations, Replaced
+from epimend.imputation.record import STACKED, Record
 
 
 def unstacked(data: Any, kinds: Any = None) -> Any:
@@ -62,8 +59,7 @@ def unstacked(data: Any, kinds: Any = None) -> Any:
     table.adopt(columns)
     record = Record(
         STACKED, 0, variables=list(cells), models=[(name, "not known", "") for name in cells],
-        methods=[f"{counted(len(copies), 'imputation')} came from a stacked table."],
-        notes=[_UNKNOWN_MODEL], inexact=inexact, unrecorded=unrecorded,
+        facts=(MadeElsewhere(len(copies)), ModelUnknown()), inexact=inexact, unrecorded=unrecorded,
     )  # fmt: skip
     return Imputations(table, len(copies), cells, record)
 

@@ -5,7 +5,6 @@ import json
 import math
 import os
 import zipfile
-from dataclasses import asdict
 from datetime import date, datetime
 from decimal import Decimal
 from pathlib import Path
@@ -22,10 +21,14 @@ from epimend.data.column import Column
 from epimend.data.events import mark_for, marked
 from epimend.data.frames import everyday
 from epimend.data.table import Table
-from epimend.imputation.imputations import Imputations, Record, Replaced
+from epimend.facts.fact import as_plain, from_plain, paragraph, printed_lines
+from epimend.facts.references import Bibliography
+from epimend.imputation.format_1 import record_of
+from epimend.imputation.imputations import Imputations, Replaced
 from epimend.imputation.options import MOST_IMPUTATIONS
+from epimend.imputation.record import Record
 
-FORMAT, VERSION = "epimend imputations", 1
+FORMAT, VERSION = "epimend imputations", 2
 
 # Cells that JSON has no word for, by the tag that stands before their text.
 _TAGGED: dict[str, tuple[type, Any]] = {
@@ -39,14 +42,14 @@ _TAGGED: dict[str, tuple[type, Any]] = {
 
 
 def save(imputations: Imputations, path: PathLike) -> None:
-    table = imputations.table
+    table, record = imputations.table, imputations.record
     stored, layout = _flattened(table.frame)
     columns = [table[name] for name in imputations.cells]
     manifest = {
         "format": FORMAT,
         "version": VERSION,
         "m": imputations.m,
-        "record": asdict(imputations.record),
+        "record": vars(record) | {"facts": as_plain(record.facts)},
         "layout": layout,
         "kinds": table.kinds,
         "limits": table.limits,
@@ -96,6 +99,9 @@ def _consistent(found: Imputations) -> Imputations:
         fits &= found.table[name].values.shape == (n,)
         fits &= cells.values.shape == (found.m, len(cells.rows)) and cells.rows.dtype.kind == "i"
         fits &= bool(((cells.rows >= 0) & (cells.rows < n)).all())
+    # A fact with the wrong fields must fail now, rather than in a report.
+    printed_lines(found.record.facts)
+    paragraph(found.record.facts, Bibliography())
     if not fits:
         raise ValueError
     return found
@@ -140,7 +146,12 @@ def _restored(archive: zipfile.ZipFile, manifest: dict[str, Any], size: int) -> 
         table.adopt([Column(name, kind, encoded, storage, tuple(labels), coded_one=one)])
         cells[name] = Replaced(array(f"rows{k}"), array(f"cells{k}"))
     chains = {name: array(f"trace{k}") for k, name in enumerate(manifest["traced"])}
-    return Imputations(table, manifest["m"], cells, Record(**manifest["record"]), chains)
+    saved = manifest["record"]
+    if manifest["version"] == 1:
+        record = record_of(saved, table, cells)
+    else:
+        record = Record(**saved | {"facts": from_plain(saved["facts"])})
+    return Imputations(table, manifest["m"], cells, record, chains)
 
 
 def _flattened(frame: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, Any]]:

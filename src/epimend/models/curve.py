@@ -9,20 +9,22 @@ import pandas as pd
 
 from epimend.core.arrays import FloatArray
 from epimend.core.errors import EpimendError, OptionError, listing, suggestion
-from epimend.core.files import PathLike
-from epimend.core.notes import failure_note
 from epimend.data.design import Block
 from epimend.data.expression import Name
 from epimend.data.factors import Distinct
+from epimend.facts.derived import CurveAgainst
+from epimend.facts.fact import Failed
 from epimend.models.fit import Fit
 from epimend.models.model import Model
 from epimend.models.new_data import extrapolated, new_values
 from epimend.models.pointwise import Pointwise, finite_numbers
-from epimend.models.result import Result, Summary
+from epimend.models.result import Result
+from epimend.models.summary import Summary
+from epimend.report.subject import Plots
 from epimend.stats.linalg import quadratic
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from epimend.report.style import Plot
 
 PERCENTILES = (1, 5, 10, 25, 50, 75, 90, 95, 99)
 PLOTTED_POINTS = 400
@@ -48,11 +50,21 @@ class Curve(Result):
         table = tables[""] if "" in tables else pd.concat(tables, names=["analysis"])
         return table.assign(p_value=table["p_value"].where(table["se"] > 0))
 
-    def plot(self, path: PathLike | None = None) -> "Figure":
-        """The curve and its band, also saved if ``path`` names an SVG, PNG or PDF file."""
+    def _plots(self) -> Plots:
+        return {"curve": self._curve_plot}
+
+    def _curve_plot(self) -> "Plot":
         from epimend.report.curves import curve_plot
 
-        return curve_plot(self, path)
+        ratio, detailed = self.about.ratio, self._detailed()
+        table = detailed.table(exponentiate=ratio is not None)
+        curves = {label: table.loc[label] if label else table for label in self.fits}
+        observed = self.model.table[self.column].observed
+        # A tick stands for at least ten rows, and so for no one in particular.
+        step = 1 if len(observed) >= 1000 else 10 if len(observed) >= 100 else 100
+        ticks = np.percentile(observed, np.arange(step, 100, step))
+        ticks = ticks[(ticks >= detailed.at.min()) & (ticks <= detailed.at.max())]
+        return curve_plot(curves, self.ref, ratio, ticks, self.logarithmic, detailed is self)
 
     @property
     def model(self) -> Model:
@@ -68,7 +80,7 @@ class Curve(Result):
             for node in nodes
         )
 
-    def detailed(self) -> "Curve":
+    def _detailed(self) -> "Curve":
         """The same curve at many points."""
         if self._is_levels:
             return self
@@ -80,7 +92,7 @@ class Curve(Result):
     def _is_levels(self) -> bool:
         return _has_levels(self.model.design.involving([self.column]), self.column)
 
-    def contrasts(self, model: Model) -> FloatArray:
+    def _contrasts(self, model: Model) -> FloatArray:
         """(points, coefficients)."""
         design, points = model.design, np.append(self.at, self.ref)
         blocks = _blocks(model, self.column, self.given)
@@ -92,7 +104,7 @@ class Curve(Result):
         return rows[:-1] - rows[-1]
 
     def _points(self, fit: Fit) -> Pointwise:
-        contrasts = self.contrasts(_model_of(fit))
+        contrasts = self._contrasts(_model_of(fit))
         used = contrasts.any(axis=0)
         return Pointwise.of(
             [contrasts @ each.coef for each in fit.each],
@@ -120,22 +132,22 @@ def curve_of(
     refs = _percentiles(observed, (50,), exact) if ref is None else finite_numbers("ref=", ref)
     if len(refs) > 1:
         raise OptionError(f"ref= is the one value of {column!r} to compare with, not {ref!r}.")
-    fixed = "".join(f", where {name} = {value}" for name, value in given.items())
+    fixed = tuple((name, str(value)) for name, value in given.items())
+    facts = [CurveAgainst(column, float(refs[0]), fixed, len(main.each) > 1)]
     notes = extrapolated(model, {column: np.append(at, refs)})
-    against = f"Against {column} = {refs[0]:g}{fixed}; pointwise intervals."
     about = replace(main.about, title=f"{main.about.title}: the curve in {column}")
     curve = Curve({}, column, at, float(refs[0]), given, about)
-    curve.contrasts(model)  # impossible values fail now, not on printing
+    curve._contrasts(model)  # impossible values fail now, not on printing
     fits = {}
     for label, fit in analyses.items():
         try:
             if isinstance(fit, EpimendError):
                 raise fit
-            curve.contrasts(_model_of(fit))
+            curve._contrasts(_model_of(fit))
             fits[label] = fit
         except EpimendError as error:
-            notes.append(failure_note(f"No curve for {label}.", error))
-    return replace(curve, fits=fits, about=about.adding([against], notes))
+            notes.append(Failed.of(f"curve for {label}", error))
+    return replace(curve, fits=fits, about=about.adding(*facts, *notes))
 
 
 def _model_of(fit: Fit) -> Model:

@@ -1,26 +1,25 @@
 """Estimated coefficients with their covariance, from one data set or pooled over several."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from epimend.core.arrays import FloatArray
 from epimend.core.errors import DataError, OptionError, suggestion
-from epimend.data.quoting import takes_backticks
+from epimend.facts.model import Pooled
 from epimend.models.components import VarianceComponents
-from epimend.models.result import Result, Summary, wald_table
+from epimend.models.questions import OfModel, limits_of
+from epimend.models.summary import Summary
+from epimend.models.tables import wald_table
 from epimend.stats import rubin
 from epimend.stats.rubin import Combined, JointTest
 from epimend.stats.smoothing import leading_contrasts
 
 if TYPE_CHECKING:
-    from epimend.models.curve import Curve
     from epimend.models.model import Model
-    from epimend.models.prediction import Prediction
-    from epimend.models.proportionality import ProportionalHazards
     from epimend.models.sample import Sample, Samples
     from epimend.stats.regression import Regression
 
@@ -31,7 +30,7 @@ _NO_COVARIANCES = (
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Fit(Result):
+class Fit(OfModel):
     terms: tuple[str, ...]
     coef: FloatArray  # (p,)
     cov: FloatArray  # (p, p)
@@ -40,10 +39,9 @@ class Fit(Result):
     about: Summary
     model: "Model | None" = field(default=None, kw_only=True)
     components: VarianceComponents | None = field(default=None, kw_only=True)
-    log_shape: "Fit | None" = field(default=None, kw_only=True)  # of a Weibull model
+    extras: "Fit | None" = field(default=None, kw_only=True)  # such as a Weibull shape
     regression: "Regression | None" = field(default=None, kw_only=True)  # on the sample's scale
     samples: "Samples | None" = field(default=None, kw_only=True)
-    source: Any = field(default=None, kw_only=True)  # the data or imputations, for reports
 
     @property
     def se(self) -> FloatArray:
@@ -54,64 +52,20 @@ class Fit(Result):
         return wald_table(self.terms, self.coef, self.se, self.df, level, extra)
 
     def summary(self) -> Summary:
-        if self.log_shape is not None:
-            return replace(self.about, tables={"Baseline hazard": self.shape()})
-        if self.components is None:
-            return self.about
-        return replace(self.about, tables={"Variance components": self.variance_components()})
+        tables = {} if self.extras is None else {self.extras.about.title: limits_of(self.extras)}
+        if self.components is not None:
+            tables["Variance components"] = self.components.table()
+        return replace(self.about, tables=tables)
 
-    def variance_components(self) -> pd.DataFrame:
-        """The variance, SD and correlations of each random effect, and of the residuals."""
-        if self.components is None:
-            raise OptionError("This model has no random effects. Add some, as in (1 | study).")
-        return self.components.table()
-
-    def shape(self, level: float = 0.95) -> pd.DataFrame:
-        """The shape of a Weibull model: above 1, the hazard rises with time."""
-        if self.log_shape is None:
-            raise OptionError("Only family='weibull' has a shape.")
-        table = self.log_shape.table(exponentiate=True, level=level)
-        return table[["estimate", "ci_low", "ci_high"]].set_axis(["shape"])
-
-    @takes_backticks
-    def curve(
-        self,
-        column: str,
-        at: Any = None,
-        ref: float | None = None,
-        given: Mapping[str, Any] | None = None,
-    ) -> "Curve":
-        """The effect of a column at the values ``at``, against ``ref``, through all its terms.
-
-        Values are in the column's own units; by default, its percentiles against its median.
-        ``given`` fixes the columns that it interacts with.
-        """
-        from epimend.models.curve import curve_of
-
-        return curve_of({"": self}, column, at, ref, given)
-
-    @takes_backticks
-    def predict(self, new: Any, times: Any = None) -> "Prediction":
-        """For each row of ``new``: the risk by each of ``times``, or the expected outcome."""
-        from epimend.models.prediction import predict
-
-        return predict(self, new, times)
-
-    def proportional_hazards(self, transform: str = "km") -> "ProportionalHazards":
-        """Test whether each term's hazard ratio changes with time.
-
-        ``transform`` is the scale of time: "km", "rank", "identity" or "log".
-        """
-        from epimend.models.proportionality import proportional_hazards
-
-        return proportional_hazards(self, transform)
+    def _one_model(self, purpose: str) -> "Fit":
+        return self
 
     @property
     def each(self) -> tuple["Fit", ...]:
         """The fit to each completed data set."""
         return (self,)
 
-    def with_data(self, purpose: str) -> Iterator[tuple["Sample", "Regression"]]:
+    def _with_data(self, purpose: str) -> Iterator[tuple["Sample", "Regression"]]:
         """Each completed data set in turn, with the estimates from it."""
         for k, fit in enumerate(self.each):
             samples, place = (fit.samples, 0) if self.samples is None else (self.samples, k)
@@ -122,18 +76,7 @@ class Fit(Result):
                 )
             yield samples.at(place), fit.regression
 
-    @takes_backticks
-    def contrast(self, weights: Mapping[str, Any]) -> "Fit":
-        """A weighted sum of coefficients, ``{"a": 1, "b": -1}``, or several of them by name."""
-        several = all(isinstance(value, Mapping) for value in weights.values())
-        named = weights if several else {_spell(weights): weights}
-        matrix = np.zeros((len(named), len(self.terms)))
-        for row, each in zip(matrix, named.values(), strict=True):
-            for term, weight in each.items():
-                row[self._position(term)] = weight
-        return self.combined(matrix, tuple(named))
-
-    def combined(self, matrix: FloatArray, names: tuple[str, ...]) -> "Fit":
+    def _combined(self, matrix: FloatArray, names: tuple[str, ...]) -> "Fit":
         """The fit of ``matrix @ coef``."""
 
         def fewest(df: FloatArray) -> FloatArray:
@@ -147,20 +90,15 @@ class Fit(Result):
         df, df_complete = fewest(self.df), fewest(self.df_complete)
         return Fit(names, matrix @ self.coef, cov, df, df_complete, self.about)
 
-    @takes_backticks
-    def test(self, *terms: str | Sequence[str]) -> JointTest:
-        """Test that all these coefficients are zero; ``"sex"`` stands for all its levels."""
-        names = [name for term in terms for name in ([term] if isinstance(term, str) else term)]
-        if not names:
-            raise OptionError("Name the terms to test, as in test('age', 'sex').")
+    def _tested(self, names: Sequence[str]) -> JointTest:
         chosen = sorted({position for name in names for position in self._positions(name)})
-        matrix = self.testable(chosen)
-        part = self.combined(matrix, tuple(map(str, range(len(matrix)))))
+        matrix = self._testable(chosen)
+        part = self._combined(matrix, tuple(map(str, range(len(matrix)))))
         if np.isnan(part.cov).any():
             raise DataError(_NO_COVARIANCES)
         return part._test_all()
 
-    def testable(self, positions: Sequence[int]) -> FloatArray:
+    def _testable(self, positions: Sequence[int]) -> FloatArray:
         """Contrasts that stand for these coefficients: fewer of them for a penalised spline."""
         identity, left, rows = np.eye(len(self.terms)), set(positions), []
         for columns, spline in self.model.design.smooths if self.model else ():
@@ -212,11 +150,11 @@ class PooledFit(Fit):
         cov = rubin.total_covariance(coefs, covs)
         each = [fit.components for fit in fits if fit.components is not None]
         components = VarianceComponents.pooled(each) if each else None
-        shapes = [fit.log_shape for fit in fits if fit.log_shape is not None]
+        extras = [fit.extras for fit in fits if fit.extras is not None]
         return cls(
             first.terms, rules.estimate, cov, rules.df, df_complete, first.about, tuple(fits),
             rules, model=first.model, components=components,
-            log_shape=cls.of(shapes) if len(shapes) == len(fits) else None,
+            extras=cls.of(extras) if len(extras) == len(fits) else None,
         )  # fmt: skip
 
     @property
@@ -236,20 +174,11 @@ class PooledFit(Fit):
         return wald_table(self.terms, self.coef, self.se, self.df, level, extra)
 
     def summary(self) -> Summary:
-        return super().summary().adding([f"Pooled over {self.m} imputations by Rubin's rules."])
+        return super().summary().adding(Pooled(self.m, bool(np.isfinite(self.df_complete).any())))
 
-    def combined(self, matrix: FloatArray, names: tuple[str, ...]) -> "PooledFit":
-        pooled = PooledFit.of([fit.combined(matrix, names) for fit in self.fits])
+    def _combined(self, matrix: FloatArray, names: tuple[str, ...]) -> "PooledFit":
+        pooled = PooledFit.of([fit._combined(matrix, names) for fit in self.fits])
         return replace(pooled, about=self.about)
-
-    def mc_errors(self, level: float = 0.95) -> pd.DataFrame:
-        """How far each number in the table would move under another seed, by the jackknife."""
-        if self.m < 3:
-            raise DataError("Monte Carlo errors of a whole table need at least 3 imputations.")
-        coefs, covs = _stacked(self.fits)
-        variances = covs.diagonal(axis1=1, axis2=2)
-        errors = rubin.jackknife_errors(coefs, variances, self.df_complete, level)
-        return pd.DataFrame(errors, index=pd.Index(self.terms, name="term"))
 
     def _test_all(self) -> JointTest:
         return rubin.d1_test(*_stacked(self.fits), self.df_complete.min())
@@ -265,11 +194,3 @@ def require_several(m: int) -> None:
 
 def _stacked(fits: Sequence[Fit]) -> tuple[FloatArray, FloatArray]:
     return np.array([fit.coef for fit in fits]), np.array([fit.cov for fit in fits])
-
-
-def _spell(weights: Mapping[str, float]) -> str:
-    parts = [
-        f"{'-' if weight < 0 else '+'} {'' if abs(weight) == 1 else f'{abs(weight):g} '}{term}"
-        for term, weight in weights.items()
-    ]
-    return " ".join(parts).removeprefix("+ ")

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Self
 
 import numpy as np
@@ -10,11 +11,13 @@ from epimend.core.arrays import FloatArray, IntArray, Rows
 from epimend.core.errors import DataError, FormulaError, OptionError, counted, listing
 from epimend.data.design import Design
 from epimend.data.expression import Values
+from epimend.facts.fact import Fact
+from epimend.facts.model import EffectsAbsorbed, RandomEffects, SingularVariance, WeakPrior
 from epimend.models.components import VarianceComponents
 from epimend.models.fit import Fit
 from epimend.models.model import Model
-from epimend.models.result import Summary
 from epimend.models.sample import Sample
+from epimend.models.summary import Summary
 from epimend.stats.codes import compact
 from epimend.stats.glm import Glm
 from epimend.stats.linalg import dependence, gram
@@ -39,7 +42,7 @@ class RandomPart:
                 f"{listing(sorted(map(':'.join, groupings)))}. Give the others fixed effects, as "
                 "in C(examiner)."
             )
-        if model.response.is_survival or specification.weights or specification.cluster:
+        if model.response.glm is None or specification.weights or specification.cluster:
             raise OptionError(
                 "Random effects cannot be combined with a Surv() outcome, weights= or cluster=. "
                 "Remove the bar, and use study= for a two-stage analysis or strata(study)."
@@ -57,7 +60,7 @@ class RandomPart:
                 "Each random effect must appear once. Leave the intercept out of further bars, "
                 "as in (1 | study) + (0 + x | study)."
             )
-        if not 1 <= part.groups.max() < len(part.groups) - (model.family == "gaussian"):
+        if not 1 <= part.groups.max() < len(part.groups) - model.response.is_linear:
             raise DataError(
                 f"Random effects need several groups with several rows, but {groups.name!r} has "
                 f"{counted(part.groups.max() + 1, 'group')}. Fit the model without the bar, as "
@@ -98,20 +101,20 @@ class MixedSample:
         assert isinstance(outcome, Glm)
         if start is None:
             fixed.require_estimable(dependence(gram(X), size=np.full(X.shape[1], len(X))).relations)
-        penalised = model.specification.penalty is not None and model.family != "gaussian"
+        penalised = model.specification.penalty is not None and not model.response.is_linear
         # Degrees of freedom belong to coefficients, so fit those in the user's own units.
         rescale = np.linalg.inv(fixed.matrix.unscale)
         prior = rescale.T @ weak_prior(X, fixed.matrix.indicator) @ rescale if penalised else None
         raw = X * fixed.matrix.spread + fixed.matrix.centre
         try:
             found = fit_mixed(
-                raw, self.Z, outcome.y, random.groups, model.family, blocks=random.blocks,
+                raw, self.Z, outcome.y, random.groups, model.response.name, blocks=random.blocks,
                 reml=model.specification.reml, offset=outcome.offset, start=start,
                 penalty=prior, terms=model.design.names,
             )  # fmt: skip
         except SeparationError as error:
             raise fixed.separation(error.columns) from None
-        residual = found.residual_variance if model.family == "gaussian" else None
+        residual = found.residual_variance if model.response.is_linear else None
         fit = Fit(
             terms=tuple(model.design.names),
             coef=found.coef,
@@ -126,22 +129,17 @@ class MixedSample:
 
     def _describe(self, found: MixedFit, penalised: bool) -> Summary:
         model, random = self.fixed.model, self.random
-        about = model.describe(len(random.groups), self.fixed.events, None)
-        method = "the Laplace approximation"
-        if model.family == "gaussian":
+        response, method = model.response, "the Laplace approximation"
+        if response.is_linear:
             method = "REML" if model.specification.reml else "maximum likelihood"
-        groups = counted(random.groups.max() + 1, "group")
-        methods = [
-            about.methods[0],
-            f"Random effects for {groups} of {random.name}, by {method}; t intervals allow for "
-            "the number of groups.",
-            *["A weak normal prior on the fixed effects stands in for Firth's."] * penalised,
+        facts: list[Fact] = [
+            model.stated(len(random.groups), self.fixed.events, "mixed"),
+            RandomEffects(random.name, int(random.groups.max()) + 1, method),
+            *[WeakPrior()] * penalised,
+            *model.sampling(),
         ]
-        notes = []
         if not found.estimable.all():
-            absorbed = listing(np.array(random.effects)[~found.estimable])
-            notes.append(f"The fixed effects absorb the random {absorbed}; its variance is zero.")
+            facts.append(EffectsAbsorbed(tuple(compress(random.effects, ~found.estimable))))
         elif found.singular:
-            notes.append("A variance was estimated at zero, or a correlation at ±1.")
-        title = about.title.replace("regression", "mixed model")
-        return replace(about, title=title, methods=tuple(methods)).adding(notes=notes)
+            facts.append(SingularVariance())
+        return Summary(response.title("mixed model"), response.ratio, tuple(facts))

@@ -1,8 +1,8 @@
 """A formula tied to a table, ready to be fitted to any completed version of that table."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import field
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -10,34 +10,36 @@ from epimend.core.arrays import BoolArray, FloatArray
 from epimend.core.errors import (
     DataError,
     FormulaError,
-    counted,
-    require_choice,
+    OptionError,
 )
+from epimend.core.options import Group, Option
 from epimend.data.column import Limits
 from epimend.data.design import Design
 from epimend.data.expression import Name
 from epimend.data.factor_building import declared_categorical
 from epimend.data.factors import Distinct
-from epimend.data.formula import Formula, is_levels_of
+from epimend.data.formula import Formula, is_levels_of, parse_formula
 from epimend.data.groupings import holds_people
 from epimend.data.scales import domain
 from epimend.data.table import Table
-from epimend.models.response import RATIOS, TITLES, Response
-from epimend.models.result import Summary
+from epimend.facts.fact import Fact
+from epimend.facts.model import FirthPenalty, ModelFitted, Sandwich, ZeroWeight
+from epimend.models.families import NAMES, family_named
+from epimend.models.families.response import Response
+from epimend.models.options import Fitting
+from epimend.models.summary import Summary
 
 
-@dataclass(frozen=True)
-class Specification:
-    """An analysis model as the user states it."""
+class Specification(Fitting):
+    """An analysis model as the user states it; ``weights`` is the name of a column."""
 
-    formula: Formula
-    family: str | None = None
-    weights: Any = None  # a column's name, once ``with_weights`` has seen the data
-    cluster: str | None = None
-    ties: str = "efron"
-    penalty: str | None = None
-    reml: bool = True
-    needs_terms: bool = True  # survival curves have none
+    formula: Annotated[Formula, Option("The parsed formula.", None)] = field(kw_only=False)
+    weights: Annotated[str | None, Option("Once ``with_weights`` has seen the data.", None)] = None
+    needs_terms: Annotated[bool, Option("Survival curves have none.", None)] = True
+
+    @classmethod
+    def of(cls, formula: str, options: Group, **changes: Any) -> "Specification":
+        return cls(parse_formula(formula), **options.keywords(Fitting) | changes)
 
     def table(
         self,
@@ -59,17 +61,15 @@ class Model:
     def __init__(self, specification: Specification, table: Table) -> None:
         self.specification, self.table = specification, table
         self.formula = formula = specification.formula
-        if specification.penalty is not None:
-            require_choice("penalty", specification.penalty, ["firth"])
         for name in formula.measured:
             if table[name].kind == "empty":
                 raise DataError(f"{name!r} has no values at all. Remove it from the formula.")
-        self.response = Response(
-            formula, table, specification.family, specification.weights, specification.ties
+        self.response = _family(specification, table)(
+            formula, table, specification, specification.weights
         )
-        self.family = self.response.family
+        self.family = self.response.name
         self.design = Design(
-            formula.terms, table, formula.intercept, self.family == "cox", penalised=True
+            formula.terms, table, formula.intercept, self.response.is_conditional, penalised=True
         )
         if specification.needs_terms and not self.design.names:
             raise FormulaError(f"{formula.text!r} has no term to estimate. Add a covariate.")
@@ -117,25 +117,40 @@ class Model:
                     "formula, so that they respect it."
                 )
 
-    def describe(self, n: int, events: float, clusters: int | None) -> Summary:
-        specification = self.specification
-        size = [counted(n, "row")]
-        if self.family not in ("gaussian", "poisson"):
-            size.append(counted(int(events), "event"))
-        if clusters is not None:
-            size.append(counted(clusters, "cluster"))
-        methods = [f"Model: {self.formula.text} ({', '.join(size)})."]
-        if self.family == "cox" and specification.needs_terms:
-            methods.append(f"Tied times by {specification.ties.title()}'s method.")
-        if self.family == "weibull":
-            methods.append("The cumulative hazard is time^shape × exp(linear predictor).")
-        if specification.penalty:
-            methods.append("Firth's penalised likelihood.")
+    def stated(
+        self,
+        rows: int,
+        events: float | None = None,
+        kind: str = "regression",
+        clusters: int | None = None,
+    ) -> ModelFitted:
+        response = self.response
+        count = int(events) if response.counts_events and events is not None else None
+        return ModelFitted(self.formula.text, f"{response.adjective} {kind}", rows, count, clusters)
+
+    def describe(self, rows: int, events: float | None, clusters: int | None = None) -> Summary:
+        response = self.response
+        penalised = self.specification.penalty is not None and not response.is_linear
+        stated = self.stated(rows, events, clusters=clusters)
+        facts = (stated, *response.facts(), *[FirthPenalty()] * penalised, *self.sampling())
+        return Summary(response.title(), response.ratio, facts)
+
+    def sampling(self) -> list[Fact]:
+        """Which rows count, and as what."""
+        own, facts = self.specification, [*self.response.coding]
         if self.robust:
-            weighted = f", weighted by {specification.weights}" if specification.weights else ""
-            clustered = f", clustered by {specification.cluster}" if specification.cluster else ""
-            methods.append(f"Sandwich standard errors{weighted}{clustered}.")
-        notes = list(self.response.notes)
+            facts.append(Sandwich(own.weights, own.cluster))
         if unweighted := int((~self.counted_rows()).sum()):
-            notes.append(f"Left out for zero weight: {counted(unweighted, 'row')}.")
-        return Summary(TITLES[self.family], RATIOS.get(self.family), tuple(methods), tuple(notes))
+            facts.append(ZeroWeight(unweighted))
+        return facts
+
+
+def _family(specification: Specification, table: Table) -> type[Response]:
+    formula, name = specification.formula, specification.family
+    if name is None:
+        return next(x for x in map(family_named, NAMES) if x.suits(formula, table))
+    family = family_named(name)
+    if family.is_survival != bool(formula.survival):
+        need = "needs" if family.is_survival else "cannot take"
+        raise OptionError(f"family={name!r} {need} an outcome of the form Surv(time, event).")
+    return family

@@ -7,9 +7,10 @@ import numpy as np
 
 from epimend.core.arrays import FloatArray
 from epimend.core.errors import DataError, listing
-from epimend.core.notes import Confidential
 from epimend.data.factors import Factor
 from epimend.data.table import Table
+from epimend.facts.derived import Extrapolated
+from epimend.facts.fact import Fact
 from epimend.models.model import Model
 
 
@@ -38,18 +39,12 @@ def new_values(
     return values
 
 
-def extrapolated(model: Model, values: dict[str, FloatArray]) -> list[str]:
+def extrapolated(model: Model, values: dict[str, FloatArray]) -> list[Fact]:
     """A note for each column that leaves the range of the data."""
-    notes: list[str] = []
+    notes: list[Fact] = []
     for name, column in values.items():
         known = model.table[name]
         low, high = known.observed.min(), known.observed.max()
         if column.min() < low or column.max() > high:
-            span = f"was observed from {known.label(low)} to {known.label(high)}"
-            notes.append(
-                Confidential(
-                    f"{name!r} {span}; beyond that, these estimates are extrapolated.",
-                    f"Some of these estimates are extrapolated beyond the observed {name!r}.",
-                )
-            )
+            notes.append(Extrapolated(name, known.label(low), known.label(high)))
     return notes

@@ -10,7 +10,9 @@ from pandas.api import types
 from epimend.core.arrays import FloatArray
 from epimend.core.errors import OptionError
 from epimend.data.encoding import encode
-from epimend.models.result import Result, wald_table
+from epimend.models.result import Result
+from epimend.models.tables import wald_table
+from epimend.report import cells
 from epimend.stats.rubin import rubin
 
 
@@ -42,6 +44,11 @@ class Pointwise:
 
 class NotRatios(Result):
     """A result whose numbers are not logarithms."""
+
+    quantity = "Estimate"
+
+    def _cells(self) -> cells.Cells:
+        return cells.estimates(self.table(), self.quantity)
 
     def table(self, exponentiate: bool = False, level: float = 0.95) -> pd.DataFrame:
         if exponentiate:

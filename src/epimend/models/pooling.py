@@ -9,10 +9,12 @@ import pandas as pd
 
 from epimend.core.arrays import FloatArray
 from epimend.core.errors import DataError, OptionError, listing
+from epimend.core.options import takes
 from epimend.data.factors import Spline
 from epimend.models.fit import Fit, PooledFit, require_several
 from epimend.models.model import Model
-from epimend.models.result import Summary
+from epimend.models.options import PoolCall
+from epimend.models.summary import Summary
 
 LARGEST_LOG_SE = 1000  # over a column's range; only a diverging estimate has more
 
@@ -20,20 +22,23 @@ _PLAIN = Summary("Pooled estimates")
 _RATIOS = {"Logit": "Odds ratio", "PHReg": "Hazard ratio", "CoxPHFitter": "Hazard ratio"}
 
 
-def pool(fits: Any, variances: Any = None, *, df: float | None = None) -> PooledFit:
+@takes(PoolCall)
+def pool(call: PoolCall) -> PooledFit:
     """Combine the analyses of m completed data sets by Rubin's rules.
 
-    Parameters
-    ----------
-    fits
-        Results of :func:`epimend.fit`, statsmodels or lifelines. With ``variances``, the
-        estimates instead: m numbers, or m rows with a column for each term.
-    variances
-        Squared standard errors in the shape of the estimates, or m covariance matrices.
-    df
-        Degrees of freedom of the analysis of one complete data set. By default they are the
-        fits' own, and infinite for plain numbers.
+    Returns
+    -------
+    PooledFit
+        Its table adds ``df``, ``fmi`` and ``mc_error``.
+
+    Examples
+    --------
+    >>> import epimend as em
+    >>> result = em.pool([0.9, 1.0, 1.1], [0.04, 0.04, 0.04])
+    >>> print(f"{result.coef[0]:.2f} (SE {result.se[0]:.3f})")
+    1.00 (SE 0.231)
     """
+    fits, variances, df = call.fits, call.variances, call.df
     if df is not None and not df > 0:
         raise OptionError(f"df={df!r} must be positive; use float('inf') for a large sample.")
     if variances is not None:
@@ -60,7 +65,7 @@ def _aligned(fits: Sequence[Fit]) -> list[Fit]:
             )
         _require_same_model(fits[0], fit)
         order = np.eye(len(every))[[fit.terms.index(term) for term in every]]
-        result.append(fit if list(fit.terms) == every else fit.combined(order, tuple(every)))
+        result.append(fit if list(fit.terms) == every else fit._combined(order, tuple(every)))
     return result
 
 
@@ -68,7 +73,7 @@ def _require_same_model(first: Fit, other: Fit) -> None:
     if first.model is None or other.model is None:
         return
     ours, theirs = (
-        f"{model.family} models of {', '.join(map(str, model.formula.outcome))}"
+        f"{model.response.name} models of {', '.join(map(str, model.formula.outcome))}"
         for model in (first.model, other.model)
     )
     if ours != theirs:

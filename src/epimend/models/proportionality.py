@@ -9,12 +9,15 @@ import pandas as pd
 
 from epimend.core.arrays import FloatArray
 from epimend.core.errors import DataError, OptionError, require_choice
-from epimend.core.files import PathLike
 from epimend.core.parallel import single_threaded
+from epimend.data.factors import Spline
+from epimend.facts.derived import HazardsAssumed, HazardsTested, HazardsUntested
+from epimend.facts.fact import Fact
 from epimend.models.fit import Fit
 from epimend.models.pointwise import NotRatios, Pointwise
-from epimend.models.result import Summary
 from epimend.models.sample import Sample
+from epimend.models.summary import Summary
+from epimend.report.subject import Plots
 from epimend.stats.cox import Cox
 from epimend.stats.cox_inference import Trend, time_trend
 from epimend.stats.kaplan_meier import product_limit
@@ -24,7 +27,7 @@ from epimend.stats.risk_sets import risk_sets, time_ranks
 from epimend.stats.rubin import JointTest, d1_test, wald_test
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from epimend.report.style import Plot
 
 SCALES = {
     "km": "the Kaplan-Meier risk",
@@ -54,11 +57,20 @@ class ProportionalHazards(NotRatios):
             del columns["df2"]
         return pd.DataFrame(columns, pd.Index(list(self.tests), name="term"))
 
-    def plot(self, path: PathLike | None = None) -> "Figure":
-        """Each hazard ratio over time, also saved if ``path`` is given."""
+    def _plots(self) -> Plots:
+        return {"periods": self._period_plot}
+
+    def _period_plot(self) -> "Plot":
+        """Splines' columns are left out."""
         from epimend.report.curves import proportionality_plot
 
-        return proportionality_plot(self, path)
+        blocks = self.fit.model.design.blocks if self.fit.model else []
+        shown = [b for b in blocks if not any(isinstance(f, Spline) for f in b.factors)] or blocks
+        coef = dict(zip(self.fit.terms, self.fit.coef, strict=True))
+        terms = {
+            x: (coef[x], self.tests[block.name].p_value) for block in shown for x in block.labels
+        }
+        return proportionality_plot(self.periods, terms)
 
     @cached_property
     def periods(self) -> pd.DataFrame:
@@ -67,7 +79,7 @@ class ProportionalHazards(NotRatios):
         Each is the fitted value plus the period's mean scaled Schoenfeld residual.
         """
         each, edges = [], None
-        for sample, found in self.fit.with_data("A plot of proportional hazards"):
+        for sample, found in self.fit._with_data("A plot of proportional hazards"):
             cox = _cox(sample)
             if edges is None:
                 edges = np.quantile(cox.sets.times, np.linspace(0, 1, PERIODS + 1), method="lower")
@@ -84,7 +96,7 @@ def proportional_hazards(fit: Fit, transform: str) -> ProportionalHazards:
     require_choice("transform", transform, SCALES)
     trends, robust = [], False
     with single_threaded():
-        for sample, found in fit.with_data("A test of proportional hazards"):
+        for sample, found in fit._with_data("A test of proportional hazards"):
             cox, robust = _cox(sample), robust or _needs_sandwich(sample)
             trend = time_trend(
                 cox, sample.matrix.X, found.coef, _time_scale(sample, transform), sample.penalty,
@@ -93,16 +105,12 @@ def proportional_hazards(fit: Fit, transform: str) -> ProportionalHazards:
             trends.append(_in_units(trend, sample.matrix.spread))
     blocks, every = sample.model.design.blocks, range(len(fit.terms))
     chosen = {block.name: every[block.columns] for block in blocks} | {OVERALL: every}
-    tests = {name: _test(trends, fit.testable(positions)) for name, positions in chosen.items()}
-    methods = [f"Score tests of a trend in each log hazard ratio with {SCALES[transform]}."]
-    methods += ["Their variances are sandwich ones."] * robust
-    notes = []
-    if len(trends) > 1:
-        methods.append(f"Pooled over {len(trends)} imputations by the D1 test.")
-        notes.append("Imputation assumes proportional hazards, which weakens these tests.")
-    if untested := [name for name, test in tests.items() if np.isnan(test.p_value)]:
-        notes.append(f"Too few events at different times to test {', '.join(untested)}.")
-    about = replace(fit.about.adding(methods, notes), title="Proportional hazards", ratio=None)
+    tests = {name: _test(trends, fit._testable(positions)) for name, positions in chosen.items()}
+    facts: list[Fact] = [HazardsTested(SCALES[transform], robust, len(trends))]
+    facts += [HazardsAssumed()] * (len(trends) > 1)
+    if untested := tuple(name for name, test in tests.items() if np.isnan(test.p_value)):
+        facts.append(HazardsUntested(untested))
+    about = replace(fit.about.adding(*facts), title="Proportional hazards", ratio=None)
     return ProportionalHazards(fit, tests, about)
 
 

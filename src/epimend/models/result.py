@@ -1,43 +1,34 @@
-"""What every result offers: a table, and a description of how it was reached."""
+"""What every result offers: a table, how it was reached, and its part of a report."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cache
-from typing import TYPE_CHECKING
+from abc import abstractmethod
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
-from scipy import special
 
-from epimend.core.arrays import FloatArray
-from epimend.core.errors import EpimendError, OptionError
+from epimend.core.errors import OptionError
 from epimend.core.files import PathLike
-from epimend.core.notes import failure_note
+from epimend.data.factors import Spline
+from epimend.facts.fact import Fact
+from epimend.models.summary import Summary
+from epimend.models.tables import require_level
+from epimend.report import cells
+from epimend.report.cells import Printout
+from epimend.report.document import Block, Document, Section, grid, notes, picture
+from epimend.report.masking import is_withheld
+from epimend.report.ratios import exponentiated
+from epimend.report.subject import Plots, Subject
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from epimend.report.style import Plot
 
-ON_ESTIMATE_SCALE = ["estimate", "ci_low", "ci_high", "pi_low", "pi_high"]
-
-
-@dataclass(frozen=True)
-class Summary:
-    """The words and side tables that go around a result's main table."""
-
-    title: str
-    ratio: str | None = None  # "Hazard ratio" or the like where estimates are its logarithm
-    methods: tuple[str, ...] = ()  # what ran, a sentence each
-    notes: tuple[str, ...] = ()  # every exclusion and fallback, a sentence each
-    tables: dict[str, pd.DataFrame] = field(default_factory=dict)  # by caption
-
-    def adding(self, methods: Iterable[str] = (), notes: Iterable[str] = ()) -> "Summary":
-        notes = dict.fromkeys((*self.notes, *notes))
-        return replace(self, methods=(*self.methods, *methods), notes=tuple(notes))
+Titled = list[tuple[str, "Result"]]
 
 
-class Result(ABC):
-    """Base of all results. Dataclass subclasses need ``repr=False`` to keep its printing."""
+class Result(Subject):
+    """Base of all results. A subclass gives ``_table`` and ``summary``; the rest have defaults."""
 
     @abstractmethod
     def _table(self, level: float) -> pd.DataFrame:
@@ -45,47 +36,135 @@ class Result(ABC):
 
     @abstractmethod
     def summary(self) -> Summary:
-        """What ran, and what was left out."""
+        """What ran, and what was left out.
+
+        Returns
+        -------
+        Summary
+            Its ``methods`` and ``notes`` are sentences, and ``facts`` the records behind them.
+
+        Examples
+        --------
+        >>> notes = result.summary().notes
+        """
 
     def table(self, exponentiate: bool = False, level: float = 0.95) -> pd.DataFrame:
-        """Estimates by term, with intervals at ``level``.
+        """Estimates by term, with their intervals.
 
-        ``exponentiate`` turns estimates and limits into ratios; ``se`` stays on the log scale.
+        Parameters
+        ----------
+        exponentiate
+            Turn estimates and limits into ratios. The heading of the columns then names those
+            that stay on the log scale, such as ``se``.
+        level
+            Of the intervals.
+
+        Examples
+        --------
+        >>> table = result.table(level=0.9)
         """
         require_level(level)
         table = self._table(level)
         return exponentiated(table) if exponentiate else table
 
     def export(self, path: PathLike, exponentiate: bool = False, level: float = 0.95) -> None:
-        """Write :meth:`table` at full precision, as CSV or Excel by the file's name."""
+        """Write :meth:`table` at full precision.
+
+        Parameters
+        ----------
+        path
+            A CSV or Excel file, or another that :func:`epimend.write` knows.
+        exponentiate, level
+            As in :meth:`table`. A last column, ``log_scale``, names those that are not ratios.
+
+        Examples
+        --------
+        >>> result.export("estimates.csv")
+        """
         from epimend.data.write import write
 
         write(self.table(exponentiate, level), path, index=True)
 
-    def plot(self, path: PathLike | None = None) -> "Figure":
-        """The estimates and their intervals, also saved if ``path`` names an SVG, PNG or PDF."""
-        from epimend.report.estimates import coefficient_plot
-
-        return coefficient_plot(self, path)
-
-    def report(self, path: PathLike, *further: "Result | Mapping[str, Result]") -> None:
+    def report(
+        self,
+        path: PathLike,
+        *further: "Result | Mapping[str, Result]",
+        hashes: Mapping[str, str] | None = None,
+    ) -> None:
         """Write one self-contained HTML file: the answer, its checks and a Methods paragraph.
 
-        ``further`` results, such as curves, get a section each; a dict gives their headings.
+        Parameters
+        ----------
+        path
+            Its name ends in .html.
+        *further
+            Results such as curves, which get a section each; a dict gives their headings.
+        hashes
+            By name, the SHA-256 of any input files to list.
+
+        Examples
+        --------
+        >>> result.report("report.html")
         """
-        from epimend.report.document import write_report
+        titled = list(_titled(further))
+        self._write(partial(self._document, titled), [x for _, x in titled], path, hashes)
 
-        write_report(self, path, further)
+    def _cells(self) -> cells.Cells:
+        ratio = self.summary().ratio
+        return cells.estimates(self.table(exponentiate=ratio is not None), ratio or "Estimate")
 
-    def __repr__(self) -> str:
-        from epimend.report.terminal import as_text
+    def _printout(self) -> Printout:
+        about = self.summary()
+        return Printout(about.title, self._cells(), about.facts, about.tables)
 
-        return as_text(self)
+    def _plots(self) -> Plots:
+        return {"coefficients": self._coefficient_plot}
 
-    def _repr_html_(self) -> str:
-        from epimend.report.notebook import as_html
+    def _coefficient_plot(self) -> "Plot":
+        from epimend.report.estimates import coefficient_plot
 
-        return as_html(self)
+        return coefficient_plot(self.table().loc[effects_of(self)], self.summary().ratio)
+
+    def _private_labels(self) -> Iterable[str]:
+        basis = self.summary().basis
+        return () if basis is None else basis.private_labels()
+
+    def _provenance(self) -> dict[str, str]:
+        basis = self.summary().basis
+        return {} if basis is None else basis.provenance()
+
+    def _pictures(self) -> list[Block]:
+        """What stands beside the table in a report."""
+        return [picture(draw) for draw in [*self._plots().values()][:1]]
+
+    def _answer(self, said: Collection[Fact] = ()) -> list[Block]:
+        """The table, the notes that were not ``said`` already, and the plot."""
+        about = self.summary()
+        fresh = notes(fact for fact in about.facts if fact not in said)
+        tables = [grid(table, caption) for caption, table in about.tables.items()]
+        return [grid(self._cells()), *fresh, *self._pictures(), *tables]
+
+    def _sections(self) -> Iterator[Section]:
+        """Those after the description of the data, in a report of which this is the subject."""
+        if "fmi" in (table := self.table()) and "mc_error" in table:
+            scale = "On the log scale. " * bool(self.summary().ratio)
+            caption = "Another seed would move each estimate by about its Monte Carlo error."
+            shown = table[["estimate", "se", "mc_error", "fmi"]]
+            yield Section("Monte Carlo error", [grid(shown, scale + caption)])
+
+    def _document(self, further: Titled | None = None) -> Document:
+        about, further = self.summary(), further or []
+        basis = about.basis
+        sections = [
+            Section("Result", self._answer()),
+            *(basis.sections(about.facts) if basis else ()),
+            *self._sections(),
+            *(Section(title, other._answer(about.facts)) for title, other in further),
+        ]
+        methods: list[tuple[str, Sequence[Fact]]] = [("", about.facts)]
+        methods += [(title, other.summary().beyond(about)) for title, other in further]
+        formula = basis.model.formula.text if basis and basis.model else ""
+        return Document(about.title, formula, sections, methods, self._provenance())
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -101,92 +180,28 @@ class Tabulated(Result):
     def summary(self) -> Summary:
         return self.about
 
+    def _cells(self) -> cells.Cells:
+        return cells.plain(self.content, cells.HEADINGS)
 
-def require_level(level: float) -> None:
-    if not 0 < level < 1:
-        raise OptionError(f"level={level!r} must lie between 0 and 1, such as 0.95.")
-
-
-def wald_table(
-    terms: list[str] | tuple[str, ...],
-    estimate: FloatArray,
-    se: FloatArray,
-    df: FloatArray | float,
-    level: float,
-    extra: dict[str, FloatArray] | None = None,
-) -> pd.DataFrame:
-    """The standard columns from t distributions; infinite ``df`` gives the normal."""
-    half_width = special.stdtrit(df, (1 + level) / 2) * se
-    with np.errstate(divide="ignore", invalid="ignore"):
-        statistic = np.where(estimate == 0, 0.0, np.abs(estimate) / se)
-    columns = {
-        "estimate": estimate,
-        "se": se,
-        "ci_low": estimate - half_width,
-        "ci_high": estimate + half_width,
-        "p_value": 2 * special.stdtr(df, -statistic),
-        **(extra or {}),
-    }
-    return pd.DataFrame(
-        np.column_stack(list(columns.values())),
-        index=pd.Index(terms, name="term"),
-        columns=_headings(*columns).view(),
-        copy=False,
-    )
+    def _plots(self) -> Plots:
+        return {}
 
 
-@cache
-def _headings(*names: str) -> pd.Index:
-    """Making an index of text takes as long as a small fit."""
-    return pd.Index(names)
+def effects_of(result: Result) -> list[str]:
+    """The terms worth a picture: not the intercept, nor a spline's columns, unless alone."""
+    terms = [term for term in result.table().index if not is_withheld(term)]
+    basis = result.summary().basis
+    blocks = basis.model.design.blocks if basis and basis.model else ()
+    splines = [x for b in blocks if any(isinstance(f, Spline) for f in b.factors) for x in b.labels]
+    return [term for term in terms if term not in ("Intercept", *splines)] or terms
 
 
-def with_prediction(table: pd.DataFrame, low: FloatArray, high: FloatArray) -> pd.DataFrame:
-    """Add prediction limits, widened where imputation makes the confidence limits the wider."""
-    low, high = np.minimum(low, table["ci_low"]), np.maximum(high, table["ci_high"])
-    return table.assign(pi_low=low, pi_high=high)
-
-
-def attempted(runs: Mapping[str, Callable[[], Result]]) -> dict[str, Result | EpimendError]:
-    """Each analysis's result, or the reason that these data do not allow it."""
-    results: dict[str, Result | EpimendError] = {}
-    for label, run in runs.items():
-        try:
-            results[label] = run()
-        except EpimendError as error:
-            results[label] = error
-    return results
-
-
-def side_by_side(
-    results: Mapping[str, Result | EpimendError],
-    exponentiate: bool,
-    level: float,
-    terms: Sequence[str] | None = None,
-) -> pd.DataFrame:
-    """Several analyses under (analysis, statistic) columns; by default, the last one's terms."""
-    shown = ["estimate", "se", "ci_low", "ci_high"]
-    tables = {
-        label: result.table(exponentiate, level)[shown]
-        if isinstance(result, Result)
-        else pd.DataFrame(columns=shown, dtype=float)
-        for label, result in results.items()
-    }
-    index = [*tables.values()][-1].index if terms is None else pd.Index(terms, name="term")
-    table = pd.concat(
-        {label: part.reindex(index) for label, part in tables.items()},
-        axis=1,
-        names=["analysis", "statistic"],
-    )
-    failures = {label: why for label, why in results.items() if not isinstance(why, Result)}
-    table.attrs["notes"] = [failure_note(f"No result for {x}.", why) for x, why in failures.items()]
-    return table
-
-
-def exponentiated(table: pd.DataFrame) -> pd.DataFrame:
-    """The table with estimates and limits as ratios, under one or two levels of columns."""
-    chosen = [k for k, x in enumerate(table.columns.get_level_values(-1)) if x in ON_ESTIMATE_SCALE]
-    table = table.copy()
-    with np.errstate(over="ignore"):
-        table.iloc[:, chosen] = np.exp(table.to_numpy()[:, chosen].astype(float))
-    return table
+def _titled(further: Iterable[Any]) -> Iterator[tuple[str, Result]]:
+    for entry in further:
+        for title, result in entry.items() if isinstance(entry, Mapping) else [("", entry)]:
+            if not isinstance(result, Result):
+                raise OptionError(
+                    f"A report takes further results, such as curves, not a "
+                    f"{type(result).__name__}."
+                )
+            yield title or result.summary().title, result

@@ -12,9 +12,12 @@ from epimend.data.design_matrix import DesignMatrix
 from epimend.data.expression import Values
 from epimend.data.factors import Categorical
 from epimend.data.splines import second_differences
+from epimend.facts.fact import Fact
+from epimend.facts.model import SplinePenalised
+from epimend.models.families.response import Fitted
 from epimend.models.fit import Fit
 from epimend.models.model import Model
-from epimend.models.result import Summary
+from epimend.models.summary import Summary
 from epimend.stats.codes import compact
 from epimend.stats.likelihood import Outcome
 from epimend.stats.regression import Regression, regress
@@ -94,7 +97,7 @@ class Sample:
         )  # fmt: skip
         self.require_estimable(found.relations)
         self._require_finite(found)
-        df = found.residual_df if model.family == "gaussian" else np.inf
+        df = found.residual_df if model.response.is_linear else np.inf
         df_complete, clusters = max(found.residual_df, 1), None
         if self.clusters is not None:
             clusters = int(self.clusters.max()) + 1
@@ -111,27 +114,31 @@ class Sample:
             cov=unscale @ found.cov[:p, :p] @ unscale.T,
             df=np.full(p, float(df)),
             df_complete=np.full(p, float(df_complete)),
-            about=about.adding(self._describe_smoothing()),
+            about=about.adding(*self._describe_smoothing()),
             model=model,
             regression=replace(found, influence=None),
         )
-        if model.family == "weibull":
-            shape, variance = found.coef[p:], found.cov[p:, p:]
-            log_shape = Fit(
-                ("log(shape)",), np.log(shape), variance / shape**2, fit.df[:1],
-                fit.df_complete[:1], Summary("Weibull shape"),
-            )  # fmt: skip
-            fit = replace(fit, log_shape=log_shape)
+        if extras := model.response.extras(self.fitted(found)):
+            own, complete = (np.full(len(extras.names), float(x)) for x in (df, df_complete))
+            about = Summary(extras.caption, "Value" if extras.logged else None)
+            fit = replace(
+                fit, extras=Fit(extras.names, extras.estimate, extras.cov, own, complete, about)
+            )
         return fit, found.coef
+
+    def fitted(self, found: Regression) -> Fitted:
+        return Fitted(
+            self.likelihood, self.matrix, self.outcome_values, self.clusters, self.penalty, found
+        )
 
     @property
     def penalty(self) -> FloatArray | None:
         return None if self.smoothing is None else self.smoothing.penalty
 
-    def _describe_smoothing(self) -> list[str]:
+    def _describe_smoothing(self) -> list[Fact]:
         if self.smoothing is None:
             return []
-        lines = []
+        facts: list[Fact] = []
         reached = zip(self.smoothing.df, self.smoothing.strengths, strict=True)
         for (_, spline), (df, strength) in zip(self.model.design.smooths, reached, strict=True):
             if spline.strength is None and not abs(df - spline.df) < DF_SHORTFALL:
@@ -139,11 +146,8 @@ class Sample:
                     f"{spline.name} cannot have df={spline.df:g}: these data give it {df:.1f}. "
                     "Lower df, or enter a column with few values as categories."
                 )
-            lines.append(
-                f"{spline.name}: {len(spline.labels)} B-splines with {df:.1f} effective df "
-                f"(penalty {strength:.4g}); read it with curve()."
-            )
-        return lines
+            facts.append(SplinePenalised(spline.name, len(spline.labels), df, strength))
+        return facts
 
     @property
     def events(self) -> float:
@@ -187,8 +191,8 @@ class Sample:
             )
         raise DataError(
             f"The terms {listing(self.model.named(involved), 12)} are collinear"
-            f"{' (within strata or risk sets)' if self.model.family == 'cox' else ''}, so their "
-            "effects cannot be told apart. Remove one; for centres inside studies, write "
+            f"{' (within strata or risk sets)' if self.model.response.is_conditional else ''}, "
+            "so their effects cannot be told apart. Remove one; for centres inside studies, write "
             "within(centre, study)."
         )
 
@@ -197,14 +201,15 @@ class Sample:
         return DataError(
             f"The estimate for {listing(terms[terms[:1] == ['Intercept'] :] or terms)} is "
             "infinite: it separates the rows with the event from those without. Merge sparse "
-            "categories, or ask for a penalised fit with penalty='firth' (--penalty firth)."
+            "categories, or ask for a penalised fit with penalty='firth' (--penalty firth). "
+            "If the categories are studies or sites, name their column in study=."
         )
 
     def require_overlap(self, pooled: Fit) -> None:
         """An enormous estimate may be finite only through imputed values; then ask the rest."""
         model = self.model
         scaled = np.abs(pooled.coef * self.matrix.spread)[model.design.intercept :]
-        exempt = model.family == "gaussian" or model.specification.penalty
+        exempt = model.response.is_linear or model.specification.penalty
         if exempt or not (scaled > ENORMOUS).any():
             return
         rows = np.arange(len(model.table))[self.rows]

@@ -1,1 +1,1 @@
-"""Terminal tables, plots and HTML."""
+"""Renders the tables, plot data and facts that results hand over. It computes no estimate."""

@@ -8,9 +8,9 @@ import pandas as pd
 from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from matplotlib.figure import Figure
 
 from epimend.report import style
+from epimend.report.style import Plot
 
 COLUMNS = 3
 DASHES = ("-", "--", ":", "-.")
@@ -32,12 +32,12 @@ def band(axes: Axes, x: Any, table: pd.DataFrame, place: int, label: str = "", *
     axes.plot(x, table["estimate"], linewidth=1.5, label=label, **look(place), **line)
 
 
-def legend(figure: Figure, axes: Axes, title: str | None = None) -> None:
+def legend(figure: Plot, axes: Axes, title: str | None = None) -> None:
     if len(axes.get_legend_handles_labels()[0]) > 1:
         figure.legend(*axes.get_legend_handles_labels(), loc="outside right upper", title=title)
 
 
-def panels(count: int, margin: float = 0.0) -> tuple[Figure, Sequence[Axes]]:
+def panels(count: int, margin: float = 0.0) -> tuple[Plot, Sequence[Axes]]:
     """``margin`` is the width, in inches, to leave for a legend."""
     columns = min(COLUMNS, count)
     rows = -(-count // columns)

@@ -3,13 +3,14 @@
 import math
 import textwrap
 import unicodedata
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
-from epimend.models.result import Result, Tabulated, exponentiated
+from epimend.facts.fact import Fact
 from epimend.report.masking import masked
+from epimend.report.ratios import exponentiated
 
 HEADINGS = {
     "estimate": "Estimate",
@@ -48,6 +49,16 @@ class Cells:
     words: frozenset[int] = frozenset({0})  # the columns to align left
 
 
+@dataclass(frozen=True)
+class Printout:
+    """What a terminal or a notebook shows."""
+
+    title: str
+    main: Cells
+    facts: Sequence[Fact]
+    tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)  # by caption
+
+
 def number(value: object) -> str:
     """Three significant digits, without exponents for everyday sizes."""
     if not isinstance(value, float):
@@ -80,15 +91,11 @@ def row_name(label: object) -> str:
     return f"{label:.10g}" if isinstance(label, float) else printable(label)
 
 
-def estimates(result: Result) -> Cells:
-    """A result's main table, in ratios where it has them."""
-    if isinstance(result, Tabulated):
-        return plain(result.table(), HEADINGS)
-    ratio = result.summary().ratio
-    table = result.table(exponentiate=ratio is not None)
+def estimates(table: pd.DataFrame, heading: str) -> Cells:
+    """A result's main table, whose estimates stand under ``heading``."""
     if "estimate" in table:
         points, ranges = _with_intervals(table)
-        columns = {ratio or getattr(result, "quantity", "Estimate"): points, "95% interval": ranges}
+        columns = {heading: points, "95% interval": ranges}
     else:  # tests
         columns = {"χ²": list(map(number, table["statistic"])), "df": list(map(str, table["df"]))}
     for name, heading in (("at_risk", "At risk"), ("events", "Events")):
@@ -142,6 +149,20 @@ def studies(table: pd.DataFrame, ratio: str | None) -> Cells:
     return _cells(table, columns)
 
 
+def performance(table: pd.DataFrame) -> Cells:
+    rows, headings = [], _MEASURES
+    if "shift" in table:
+        headings = {"shift": "Shift in SEs"} | headings
+    for (analysis, term), row in table.iterrows():
+        measures = [_with_error(name, row.get(name), row.get(f"{name}_mcse")) for name in headings]
+        truth = number(row.get("truth", float("nan")))
+        rows.append(
+            [printable(analysis), printable(term), truth, *measures, f"{row['failed']:.0f}"]
+        )
+    header = ["Analysis", "Term", "Truth", *headings.values(), "Failed"]
+    return Cells(header, rows, frozenset({0, 1}))
+
+
 def _cells(table: pd.DataFrame, columns: dict[str, list[str]]) -> Cells:
     corner = ", ".join(printable(name) for name in table.index.names if name)
     corner = corner[:1].upper() + corner[1:]
@@ -180,4 +201,23 @@ _FORMS: dict[str, Callable[[float], str]] = {
     # Three significant digits would hide whether R-hat is under 1.01.
     "rhat": lambda value: "" if math.isnan(value) else f"{value:.3f}",
 }
+_MEASURES = {
+    "bias": "Bias",
+    "empirical_se": "Empirical SE",
+    "model_se": "Model SE",
+    "mse": "MSE",
+    "coverage": "Coverage %",
+    "width": "Width",
+}
 _WORDS = ("kind", "values", "gaps", "model", "predictors")
+
+
+def _with_error(name: str, value: float | None, error: float) -> str:
+    if value is None or value != value:
+        return ""
+    if name == "coverage":
+        return f"{100 * value:.1f} ({100 * error:.1f})"
+    if not 1e-7 < error < 1e3:
+        return f"{number(value)} ({number(error)})"
+    decimals = max(0, -int(f"{error:.0e}".split("e")[1]))
+    return f"{value:.{decimals}f} ({error:.{decimals}f})"

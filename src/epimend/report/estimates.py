@@ -1,32 +1,22 @@
 """Plots of a result's coefficients, alone and beside those of other analyses."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
-from epimend.analysis.fpama.result import Fpama
-from epimend.core.errors import DataError, OptionError
-from epimend.core.files import PathLike
-from epimend.data.factors import Spline
-from epimend.models.result import Result
+from epimend.core.errors import DataError
 from epimend.report import bands, cells, style
 from epimend.report.cells import wrapped
 from epimend.report.forest import INTERVAL, effect_scale
-from epimend.report.masking import is_withheld
+from epimend.report.style import Plot
 
 MOST_TERMS, MOST_PANELS = 60, 18
 ROW_HEIGHT, LINE_HEIGHT = 0.14, 0.14  # inches
 
 
-def coefficient_plot(result: Result, path: PathLike | None = None) -> Figure:
-    table, ratio = result.table(), result.summary().ratio
-    if not set(INTERVAL) <= set(table):
-        raise OptionError("This result has no estimates to plot. Use table() instead.")
-    terms = _to_draw(result)
-    table = table.loc[terms[:MOST_TERMS]]
+def coefficient_plot(table: pd.DataFrame, ratio: str | None) -> Plot:
+    terms = _to_draw(table)
+    table = table.iloc[:MOST_TERMS]
     labels = [wrapped(term, 34) for term in table.index]
     texts = [row[1] for row in cells.comparison(pd.concat({"": table}, axis=1), ratio).rows]
     row = ROW_HEIGHT + LINE_HEIGHT * max(label.count("\n") + 1 for label in labels)
@@ -39,15 +29,14 @@ def coefficient_plot(result: Result, path: PathLike | None = None) -> Figure:
         numbers.tick_params(length=0)
         numbers.spines["right"].set_visible(False)
         axes.set_xlabel(_axis_title(ratio, len(table), len(terms)))
-    return style.saved(figure, path)
+    return figure
 
 
-def comparison_plot(result: Any, path: PathLike | None = None) -> Figure:
-    """A panel for each term of ``result.compare()``, on its own scale; the result is in blue."""
-    table, ratio, terms = result.compare(), result.summary().ratio, _to_draw(result)
+def comparison_plot(table: pd.DataFrame, ratio: str | None, own_name: str) -> Plot:
+    """A panel for each term, on its own scale; the analysis ``own_name`` is in blue."""
+    terms = _to_draw(table)
     shown, analyses = terms[:MOST_PANELS], list(table.columns.unique(0))
     labels = [name[:1].upper() + name[1:] for name in analyses]
-    own_name = "FPAMA" if isinstance(result, Fpama) else analyses[-1]
     colours = [style.BLUE if name == own_name else style.GREY for name in analyses]
     columns = 2 if len(shown) == 4 else min(bands.COLUMNS, len(shown))
     rows = -(-len(shown) // columns)
@@ -64,23 +53,13 @@ def comparison_plot(result: Any, path: PathLike | None = None) -> Figure:
             axes.tick_params(labelleft=not place % columns)
             axes.set_title(title, loc="left", fontsize=style.FONT_SIZE, weight="bold")
         figure.supxlabel(_axis_title(ratio, len(shown), len(terms)), fontsize=style.FONT_SIZE)
-    return style.saved(figure, path)
+    return figure
 
 
-def effects_of(result: Result) -> list[str]:
-    """The terms worth a picture: not the intercept, nor a spline's columns, unless alone."""
-    terms, model = list(result.table().index), getattr(result, "model", None)
-    model = model or getattr(getattr(result, "plan", None), "model", None)
-    terms = [term for term in terms if not is_withheld(term)]
-    blocks = model.design.blocks if model else ()
-    splines = [x for b in blocks if any(isinstance(f, Spline) for f in b.factors) for x in b.labels]
-    return [term for term in terms if term not in ("Intercept", *splines)] or terms
-
-
-def _to_draw(result: Result) -> list[str]:
-    if not (terms := effects_of(result)):
+def _to_draw(table: pd.DataFrame) -> list[str]:
+    if table.empty:
         raise DataError("Every term stands for a person.")
-    return terms
+    return list(table.index)
 
 
 def _axis_title(ratio: str | None, shown: int, total: int) -> str:

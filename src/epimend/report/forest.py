@@ -14,9 +14,8 @@ from matplotlib.textpath import text_to_path
 from matplotlib.ticker import MaxNLocator
 
 from epimend.core.arrays import FloatArray
-from epimend.core.files import PathLike
 from epimend.report.cells import printable
-from epimend.report.style import BLUE, FONT_SIZE, GREY, INK, VERMILION, Plot, saved, styled
+from epimend.report.style import BLUE, FONT_SIZE, GREY, INK, VERMILION, Plot, styled
 
 # Lengths are in points.
 MARGIN, GAP, PANEL, ROW, LINE, AXIS = 10, 14, 210, 15, 11, 38
@@ -48,7 +47,6 @@ def forest_plot(
     ratio: str | None = None,
     footnotes: Sequence[str] = (),
     title: str | None = None,
-    path: PathLike | None = None,
 ) -> Plot:
     """Draw studies above their pooled estimate, with 95% intervals.
 
@@ -62,8 +60,6 @@ def forest_plot(
         if present, add the prediction interval.
     ratio
         What the numbers are the logarithm of, if they are; the plot then shows ratios.
-    path
-        An SVG, PNG or PDF file to save it in.
     """
     each, overall = studies[INTERVAL].to_numpy(float), pooled[INTERVAL].to_numpy(float)
     weights = studies["weight"].to_numpy(float)
@@ -75,7 +71,7 @@ def forest_plot(
         effect_scale(axes, _limits(each, overall, prediction), ratio)
         _draw_studies(axes, heights[: len(each)], each, weights)
         _draw_pooled(axes, heights[len(each) :], overall, prediction)
-    return saved(figure, path)
+    return figure
 
 
 def _rows(

@@ -1,27 +1,24 @@
 """Plots that judge imputations. Each is smoothed or binned, and so marks no one's own value."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from scipy.ndimage import gaussian_filter1d
 
 from epimend.core.arrays import FloatArray
 from epimend.core.errors import DataError
-from epimend.core.files import PathLike
-from epimend.data.column import Column
-from epimend.imputation.imputations import Imputations
-from epimend.imputation.overimputation import COVERAGE, Overimputation
 from epimend.report import bands, style
 from epimend.report.cells import wrapped
 from epimend.report.masking import is_withheld
+from epimend.report.style import Plot
 
 MOST_PANELS, MOST_TRACES, MOST_LEVELS = 12, 6, 10
 MOST_IMPUTATIONS_SHOWN = 20
-FEWEST_VALUES = 5
 GRID = 120
 _LOOKS: dict[str, tuple[str, Any]] = {
     "Observed": (style.BLUE, "-"),
@@ -30,12 +27,20 @@ _LOOKS: dict[str, tuple[str, Any]] = {
 }
 
 
-def convergence_plot(imputations: Imputations, path: PathLike | None = None) -> Figure:
+@dataclass(frozen=True)
+class Distribution:
+    name: str
+    samples: dict[str, FloatArray]  # by a key of _LOOKS: (data sets, rows)
+    levels: dict[float, str] | None  # of categories
+    storage: str
+
+
+def convergence_plot(chains: Mapping[str, FloatArray], rhat: pd.Series) -> Plot:
     """The chains of the quantities with the largest R-hat."""
-    traces = {name: trace for name, trace in imputations.chains.items() if trace.shape[1] > 1}
+    traces = {name: trace for name, trace in chains.items() if trace.shape[1] > 1}
     if not traces:
         raise DataError("These imputations did not iterate, so there are no chains to plot.")
-    rhat = imputations.rhat.reindex(list(traces))
+    rhat = rhat.reindex(list(traces))
     worst = rhat.sort_values(ascending=False, kind="stable").index[:MOST_TRACES]
     with style.styled():
         figure, every = _panels(len(worst), 1.9)
@@ -48,36 +53,35 @@ def convergence_plot(imputations: Imputations, path: PathLike | None = None) -> 
             axes.margins(x=0)
         some = f" (the {len(worst)} largest R-hats of {len(traces)})" * (len(worst) < len(traces))
         figure.supxlabel(f"Cycle{some}", fontsize=style.FONT_SIZE)
-    return style.saved(figure, path)
+    return figure
 
 
-def imputed_plot(imputations: Imputations, path: PathLike | None = None) -> Figure:
+def imputed_plot(columns: Sequence[Distribution]) -> Plot:
     """Observed values beside those imputed for gaps, and those that replaced noisy readings."""
-    samples = {name: _samples(imputations, name) for name in imputations.cells}
-    names = [name for name, own in samples.items() if "Observed" in own and len(own) > 1]
-    if not names:
+    if not columns:
         raise DataError("Too few values were imputed to show their distribution.")
-    shown = sorted(names, key=lambda name: -len(imputations.cells[name].rows))[:MOST_PANELS]
+    shown = columns[:MOST_PANELS]
     with style.styled():
         figure, every = _panels(len(shown), 2.1)
-        for axes, name in zip(every, shown, strict=True):
-            column = imputations.table[name]
-            (_bars if column.discrete else _densities)(axes, column, samples[name])
-            _title(axes, name)
-        kinds = [kind for kind in _LOOKS if any(kind in samples[name] for name in shown)]
+        for axes, column in zip(every, shown, strict=True):
+            (_densities if column.levels is None else _bars)(axes, column)
+            _title(axes, column.name)
+        kinds = [kind for kind in _LOOKS if any(kind in column.samples for column in shown)]
         lines = [Line2D([], [], color=_LOOKS[x][0], linestyle=_LOOKS[x][1]) for x in kinds]
-        some = f"The {len(shown)} most imputed of {len(names)} columns" * (len(shown) < len(names))
+        some = f"The {len(shown)} most imputed of {len(columns)} columns" * (
+            len(shown) < len(columns)
+        )
         figure.legend(lines, kinds, loc="outside lower center", ncols=3, title=some or None)
-    return style.saved(figure, path)
+    return figure
 
 
-def overimputation_plot(check: Overimputation, path: PathLike | None = None) -> Figure:
+def overimputation_plot(variables: pd.DataFrame, bins: pd.DataFrame, level: float) -> Plot:
     """Hidden values against their imputations, averaged in bins of the imputed value."""
-    shown = check.variables.iloc[:MOST_PANELS]
+    shown = variables.iloc[:MOST_PANELS]
     with style.styled():
         figure, every = _panels(len(shown), 2.4)
         for axes, (name, coverage) in zip(every, shown["coverage"].items(), strict=True):
-            own = check.bins.loc[name]
+            own = bins.loc[name]
             axes.errorbar(
                 own["imputed"], own["observed"], 1.96 * own["se"], fmt="o", color=style.BLUE,
                 markersize=3.5, linewidth=1,
@@ -85,16 +89,16 @@ def overimputation_plot(check: Overimputation, path: PathLike | None = None) -> 
             axes.axline((own["imputed"].mean(),) * 2, slope=1, color=style.GREY, linewidth=0.8)
             both = (*axes.get_xlim(), *axes.get_ylim())
             axes.set(xlim=(min(both), max(both)), ylim=(min(both), max(both)))
-            inside = f"{COVERAGE:.0%} intervals hold {coverage:.0%}"
+            inside = f"{level:.0%} intervals hold {coverage:.0%}"
             _title(axes, name, inside if np.isfinite(coverage) else "proportions")
             axes.locator_params(nbins=4)
-        some = f" (first {len(shown)} variables)" * (len(shown) < len(check.variables))
+        some = f" (first {len(shown)} variables)" * (len(shown) < len(variables))
         figure.supxlabel(f"Mean imputed value{some}", fontsize=style.FONT_SIZE)
         figure.supylabel("Mean hidden value", fontsize=style.FONT_SIZE)
-    return style.saved(figure, path)
+    return figure
 
 
-def _panels(count: int, height: float) -> tuple[Figure, Sequence[Axes]]:
+def _panels(count: int, height: float) -> tuple[Plot, Sequence[Axes]]:
     figure, every = bands.panels(count)
     rows = -(-count // bands.COLUMNS)
     figure.set_size_inches((4.4, 6.6, 7.8)[min(count, bands.COLUMNS) - 1], 0.45 + height * rows)
@@ -105,38 +109,25 @@ def _title(axes: Axes, name: object, detail: str = "") -> None:
     axes.set_title(f"{wrapped(name, 34)}\n{detail}".strip(), loc="left", fontsize=style.FONT_SIZE)
 
 
-def _samples(imputations: Imputations, name: str) -> dict[str, FloatArray]:
-    """Each has a column for every row that it describes."""
-    column, cells = imputations.table[name], imputations.cells[name]
-    values, empty = cells.values[:MOST_IMPUTATIONS_SHOWN], column.missing[cells.rows]
-    samples = {"Observed": column.observed[None], "Imputed": values[:, empty]}
-    if name in imputations.record.corrected:
-        # Validated and exact rows keep their values, and belong to the corrected distribution.
-        every = [imputations.values(k, [name])[name] for k in range(len(values))]
-        samples["Corrected for error"] = np.array(every)[:, ~column.missing]
-    return {kind: own for kind, own in samples.items() if own.shape[1] >= FEWEST_VALUES}
-
-
-def _bars(axes: Axes, column: Column, samples: dict[str, FloatArray]) -> None:
-    levels, counts = np.unique(column.observed, return_counts=True)
-    if any(not np.isin(own, levels).all() for own in samples.values()):  # a score with error
-        _densities(axes, column, samples)
-        return
+def _bars(axes: Axes, column: Distribution) -> None:
+    samples, labels = column.samples, column.levels or {}
+    levels, counts = np.unique(samples["Observed"], return_counts=True)
     commonest = levels[np.argsort(-counts, kind="stable")]
-    public = [x for x in commonest if not is_withheld(f"{column.name}[{column.label(x)}]")]
+    public = [x for x in commonest if not is_withheld(f"{column.name}[{labels[x]}]")]
     shown = np.sort(public[:MOST_LEVELS])
     width = 0.8 / len(samples)
     for place, (kind, own) in enumerate(samples.items()):
         shares = [100 * np.mean(own == level) for level in shown]
         centres = np.arange(len(shown)) - 0.4 + width * (place + 0.5)
         axes.barh(centres, shares, width, color=_LOOKS[kind][0])
-    axes.set_yticks(range(len(shown)), [wrapped(column.label(level), 14) for level in shown])
+    axes.set_yticks(range(len(shown)), [wrapped(labels[level], 14) for level in shown])
     axes.invert_yaxis()
     axes.set_xlabel("%" if len(shown) == len(levels) else f"% (commonest {len(shown)} levels)")
 
 
-def _densities(axes: Axes, column: Column, samples: dict[str, FloatArray]) -> None:
-    low, middle, high = np.percentile(column.observed, [2, 50, 98])
+def _densities(axes: Axes, column: Distribution) -> None:
+    samples = column.samples
+    low, middle, high = np.percentile(samples["Observed"], [2, 50, 98])
     positive = all(own.min() > 0 for own in samples.values()) and column.storage == "number"
     logged = positive and high - middle > 2.5 * (middle - low) and high > 4 * low
     samples = {kind: np.log(own) if logged else own for kind, own in samples.items()}

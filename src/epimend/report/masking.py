@@ -5,17 +5,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-WITHHELD = "[withheld]"
+from epimend.facts.privacy import WITHHELD, PrivateLabels
 
 _private: ContextVar[re.Pattern[str] | None] = ContextVar("private", default=None)
 
 
 @contextmanager
-def withholding(labels: list[str]) -> Iterator[None]:
+def withholding(labels: PrivateLabels) -> Iterator[None]:
     """Within this block ``masked``, through which all of a user's text passes, hides these."""
-    spellings = sorted(set(labels), key=len, reverse=True)
-    pattern = rf"(?<!\w)(?:{'|'.join(map(re.escape, spellings))})(?![\w.]*\w)"
-    token = _private.set(re.compile(pattern) if spellings else None)
+    token = _private.set(labels.pattern())
     try:
         yield
     finally:

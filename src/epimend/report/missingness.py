@@ -3,29 +3,21 @@
 import numpy as np
 import pandas as pd
 from matplotlib.colors import LinearSegmentedColormap
-from matplotlib.figure import Figure
 
-from epimend.core.files import PathLike
-from epimend.data.missingness import commonest_patterns, missing_by_study
-from epimend.data.table import Groups
 from epimend.report import style
 from epimend.report.cells import wrapped
 from epimend.report.forest import MANY_STUDIES
+from epimend.report.style import Plot
 
-FEWEST_ROWS = 5  # in a pattern of its own; a rarer one could point to a person
-MOST_PATTERNS, MOST_STUDIES, MOST_COLUMNS = 12, 100, 24
 MOST_COLUMNS_WITH_NUMBERS = 14
 _SHADES = LinearSegmentedColormap.from_list("missing", ["#EEF3F7", style.ORANGE, style.VERMILION])
 
 
-def missingness_plot(
-    gaps: pd.DataFrame, studies: Groups | None, path: PathLike | None = None
-) -> Figure:
-    commonest = gaps.sum().sort_values(ascending=False, kind="stable").index[:MOST_COLUMNS]
-    shown = gaps.loc[:, gaps.columns.isin(commonest)]
-    shares, labels, title = _rows(shown, studies)
-    if shown.shape[1] < gaps.shape[1]:
-        title += f"\n(the {shown.shape[1]} of {gaps.shape[1]} columns with most gaps)"
+def missingness_plot(shown: pd.DataFrame, columns: int) -> Plot:
+    """The shares missing in some of so many ``columns``, by study or by pattern."""
+    shares, (labels, title) = shown.to_numpy(), _rows(shown.index)
+    if shown.shape[1] < columns:
+        title += f"\n(the {shown.shape[1]} of {columns} columns with most gaps)"
     names = [wrapped(name, 24) for name in shown]
     longest = max((len(line) for name in names for line in name.split("\n")), default=1)
     cell = np.clip(5.2 / max(len(names), 1), 0.3, 0.8)  # inches
@@ -47,22 +39,20 @@ def missingness_plot(
         axes.tick_params(length=0, labeltop=True, labelbottom=False)
         axes.spines[:].set_visible(False)
         figure.supxlabel(title, fontsize=style.FONT_SIZE, color=style.GREY)
-    return style.saved(figure, path)
+    return figure
 
 
-def _rows(gaps: pd.DataFrame, studies: Groups | None) -> tuple[np.ndarray, list[str], str]:
-    if studies is not None and 1 < len(studies.labels) <= MOST_STUDIES:
-        sizes = zip(studies.labels, np.bincount(studies.codes), strict=True)
-        width = 44 if len(studies.labels) <= MANY_STUDIES else 110  # to fit on a page
-        labels = [wrapped(f"{label} ({size:,})", width) for label, size in sizes]
-        title = "Share missing in each study (with its number of rows)"
-        return missing_by_study(gaps, studies).to_numpy(), labels, title
-    patterns = commonest_patterns(gaps, MOST_PATTERNS, FEWEST_ROWS)
+def _rows(index: pd.MultiIndex) -> tuple[list[str], str]:
+    if "study" in index.names:
+        width = 44 if len(index) <= MANY_STUDIES else 110  # to fit on a page
+        labels = [wrapped(f"{label} ({size:,})", width) for size, label in index]
+        return labels, "Share missing in each study (with its number of rows)"
+    total = sum(rows for rows, _ in index)
     labels = [
-        f"{'Rarer patterns: ' * pooled}{rows:,} ({_percent(rows / len(gaps))})"
-        for rows, pooled in patterns.index
+        f"{'Rarer patterns: ' * pooled}{rows:,} ({_percent(rows / total)})"
+        for rows, pooled in index
     ]
-    return patterns.to_numpy(), labels, "Share missing in each pattern (with its number of rows)"
+    return labels, "Share missing in each pattern (with its number of rows)"
 
 
 def _percent(share: float) -> str:

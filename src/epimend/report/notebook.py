@@ -2,16 +2,14 @@
 
 from html import escape
 
-from epimend.models.result import Result
+from epimend.facts.fact import printed_lines
 from epimend.report import cells
 
 
-def as_html(result: Result) -> str:
-    summary = result.summary()
-    tables = [table_html(cells.estimates(result), summary.title)]
-    tables += [table_html(cells.plain(table), title) for title, table in summary.tables.items()]
-    lines = [*summary.methods, *(f"Note: {note}" for note in summary.notes)]
-    text = "<br>".join(map(escape, lines))
+def as_html(printout: cells.Printout) -> str:
+    tables = [table_html(printout.main, printout.title)]
+    tables += [table_html(cells.plain(table), title) for title, table in printout.tables.items()]
+    text = "<br>".join(map(escape, printed_lines(printout.facts)))
     # The classes keep notebooks from reading a name such as $x$ as mathematics.
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(tables)}<p>{text}</p></div>'
 

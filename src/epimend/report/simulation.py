@@ -1,20 +1,15 @@
 """The plot of a simulation study."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
+import pandas as pd
 
-from epimend.core.files import PathLike
 from epimend.report.cells import printable
-from epimend.report.style import BLUE, GREY, Plot, saved, styled
-
-if TYPE_CHECKING:
-    from epimend.simulate.study import SimulationStudy
+from epimend.report.style import BLUE, GREY, Plot, styled
 
 
-def performance_plot(study: "SimulationStudy", path: PathLike | None) -> Plot:
+def performance_plot(table: pd.DataFrame, title: str) -> Plot:
     """A row of panels for each term: bias on the left, coverage on the right."""
-    table = study.table().dropna(subset="bias")
+    table = table.dropna(subset="bias")
     terms = table.index.unique("term")
     with styled():
         height = 0.7 + len(terms) * 0.75 + 0.2 * len(table)
@@ -33,5 +28,5 @@ def performance_plot(study: "SimulationStudy", path: PathLike | None) -> Plot:
             left.set_yticks(rows, list(map(printable, own.index)))
             left.set(ylim=(len(own) - 0.5, -0.5), title=printable(term), xlabel="Bias")
             right.set(title=printable(term), xlabel="Coverage of 95% intervals (%)")
-        figure.suptitle(printable(study.title), wrap=True)
-    return saved(figure, path)
+        figure.suptitle(printable(title), wrap=True)
+    return figure

@@ -1,29 +1,29 @@
 """Kaplan-Meier curves above their numbers at risk."""
 
-from dataclasses import replace
-from typing import TYPE_CHECKING
-
 import numpy as np
-from matplotlib.figure import Figure
+import pandas as pd
 
-from epimend.core.files import PathLike
 from epimend.report import bands, style
 from epimend.report.cells import printable
-
-if TYPE_CHECKING:
-    from epimend.analysis.kaplan_meier import KaplanMeier
+from epimend.report.style import Plot
 
 ROW_HEIGHT = 0.2  # inches
 MOST_COUNTS = 11  # in a row
 
 
 def survival_plot(
-    result: "KaplanMeier", path: PathLike | None = None, intervals: int | None = None
-) -> Figure:
-    """With ``intervals``, lines join evenly spaced times, instead of a step at each event."""
-    dated, result = result.dated, replace(result, dated=False)
-    steps, counts, groups = result.steps(), result.table()["at_risk"], list(result.curves)
-    times = result.times[:: -(-len(result.times) // MOST_COUNTS)]
+    steps: pd.DataFrame,
+    counts: pd.Series,
+    time_name: str,
+    dated: bool,
+    intervals: int | None = None,
+) -> Plot:
+    """``steps`` and the ``counts`` at risk are by group and time, in days if ``dated``.
+
+    With ``intervals``, lines join evenly spaced times, instead of a step at each event.
+    """
+    groups, times = list(counts.index.unique("group")), counts.index.unique("time").to_numpy()
+    times = times[:: -(-len(times) // MOST_COUNTS)]
     below = ROW_HEIGHT * (len(groups) + 0.5)
     drawn = "steps-post" if intervals is None else "default"
     with style.styled():
@@ -39,7 +39,7 @@ def survival_plot(
             for time in times:
                 count = f"{counts[group, time]:,.0f}"
                 table.text(time, place, count, ha="center", va="center")
-        axes.set(xlabel=printable(result.time_name), ylabel="Survival, with 95% interval")
+        axes.set(xlabel=printable(time_name), ylabel="Survival, with 95% interval")
         axes.set_xticks(times)
         if dated:
             axes.set_xticklabels(np.floor(times).astype("datetime64[D]").astype(str), size=7)
@@ -54,4 +54,4 @@ def survival_plot(
         table.tick_params(length=0, labelbottom=False, pad=10)
         table.spines[:].set_visible(False)
         table.set_title("Number at risk", loc="left", fontsize=style.FONT_SIZE)
-    return style.saved(figure, path)
+    return figure

@@ -12,26 +12,18 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from epimend.models.result import Result, Summary
+from epimend.facts.fact import printed_lines
 from epimend.report import cells
 
 _STAND_INS = {"─": "-", "τ": "tau", "χ": "chi", "²": "2", "×": "x", "–": "-", "≤": "<=", "≥": ">="}
 _PLAIN_RULE = box.Box(str(box.SIMPLE_HEAD).replace("─", "-"))
 
 
-def as_text(result: Result, after: Result | None = None, title: str | None = None) -> str:
-    """What was said of a result that this one comes ``after`` is not repeated."""
-    summary = result.summary()
-    parts = [showable(title or summary.title), table_text(cells.estimates(result))]
-    for caption, table in summary.tables.items():
+def printout_text(printout: cells.Printout) -> str:
+    parts = [showable(printout.title), table_text(printout.main)]
+    for caption, table in printout.tables.items():
         parts += [showable(caption), table_text(cells.plain(table))]
-    said = [] if after is None else _lines(after.summary())
-    lines = [line for line in _lines(summary) if line not in said]
-    return "\n\n".join([*parts, paragraphs(lines)]).rstrip()
-
-
-def _lines(summary: Summary) -> list[str]:
-    return [*summary.methods, *(f"Note: {note}" for note in summary.notes)]
+    return "\n\n".join([*parts, paragraphs(printed_lines(printout.facts))]).rstrip()
 
 
 def showable(label: str) -> str:

@@ -2,24 +2,18 @@
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 
 from epimend.core.arrays import BoolArray
-from epimend.core.files import PathLike
 from epimend.report import style
 from epimend.report.bands import COLUMNS
 from epimend.report.cells import printable
+from epimend.report.style import Plot
 
 MOST_POINTS = 1000  # per chain
 MOST_CHAINS = 12
 
 
-def trace_plot(
-    draws: pd.DataFrame,
-    diagnostics: pd.DataFrame,
-    diverged: BoolArray,
-    path: PathLike | None = None,
-) -> Figure:
+def trace_plot(draws: pd.DataFrame, diagnostics: pd.DataFrame, diverged: BoolArray) -> Plot:
     """One panel for each column of ``draws``, which is indexed by chain and draw.
 
     Ticks along the bottom mark divergent draws.
@@ -44,4 +38,4 @@ def trace_plot(
             axes.margins(x=0)
         some = f" (first {MOST_CHAINS} of {chains} chains)" if chains > MOST_CHAINS else ""
         figure.supxlabel(f"Draw after warm-up{some}", fontsize=style.FONT_SIZE)
-    return style.saved(figure, path)
+    return figure

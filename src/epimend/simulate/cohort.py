@@ -49,6 +49,16 @@ def cohort(
     loss
         People drop out, above all men who are about to die. Some are traced, and the rest are
         censored at ``last_contact``. Adds ``lost``, ``traced`` and ``linkage_weight``.
+    n
+        People.
+    seed
+        A number, or a NumPy generator.
+
+    Examples
+    --------
+    >>> import epimend as em
+    >>> len(em.simulate.cohort(500, seed=1).data)
+    500
     """
     require_sizes(n=n)
     rng = random_numbers(seed)

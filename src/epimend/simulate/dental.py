@@ -50,6 +50,20 @@ def dental(
     ``sds`` are those of the child, tooth and examiner intercepts. Caries is easier to see on
     molars, which make up 40% of the main survey's teeth and ``validation_molar_share`` of the
     validation study's, so one overall sensitivity does not carry over.
+
+    Parameters
+    ----------
+    children, teeth, surfaces, examiners
+        The sizes of the main survey.
+    validation_children, validation_molar_share, sds
+        As above.
+    seed
+        Makes the data repeatable.
+
+    Examples
+    --------
+    >>> import epimend as em
+    >>> survey = em.simulate.dental(20, 4, 2, 2, seed=1)
     """
     require_sizes(children=children, teeth=teeth, surfaces=surfaces)
     require_sizes(validation_children=validation_children, teeth=teeth, surfaces=surfaces)

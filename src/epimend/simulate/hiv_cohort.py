@@ -34,6 +34,16 @@ def hiv(
         proportion missing completely at random.
     null_covariates
         Add four covariates that depend on the markers but have no effect.
+    n
+        People.
+    seed
+        A number, or a NumPy generator.
+
+    Examples
+    --------
+    >>> import epimend as em
+    >>> em.simulate.hiv(300, seed=1).formula
+    'Surv(time, died) ~ log(cd4) + log10(vl)'
     """
     require_sizes(n=n)
     rng = random_numbers(seed)

@@ -1,6 +1,5 @@
 """A simulation study built from the user's own data."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
@@ -11,9 +10,10 @@ import pandas as pd
 from scipy import optimize, special
 
 from epimend.analysis.analyze import analyze
+from epimend.analysis.options import Pooling, RehearseCall
 from epimend.core.arrays import FloatArray, IntArray
 from epimend.core.errors import DataError, OptionError, counted
-from epimend.core.files import PathLike
+from epimend.core.options import takes
 from epimend.data.formula import parse_formula
 from epimend.data.quoting import takes_backticks
 from epimend.data.scales import Scale, as_scale
@@ -22,44 +22,38 @@ from epimend.data.weights import with_weights
 from epimend.imputation.declare import as_expression
 from epimend.imputation.options import Options
 from epimend.models.model import Model, Specification
+from epimend.models.options import Fitting
 from epimend.simulate.simulated import Simulated
 from epimend.simulate.study import SimulationStudy, study
 
 
 @takes_backticks
-def rehearse(
-    data: Any,
-    formula: str,
-    *,
-    hide: Mapping[str, float] | None = None,
-    errors: Mapping[str, float] | None = None,
-    runs: int = 200,
-    m: int | str = 20,
-    seed: int | None = None,
-    workers: int | None = None,
-    checkpoint: PathLike | None = None,
-    **options: Any,
-) -> SimulationStudy:
+@takes(RehearseCall)
+def rehearse(call: RehearseCall) -> SimulationStudy:
     """Spoil the complete rows in a known way, and see how well an analysis undoes it.
 
     Their estimates stand for the truth. Each run resamples them (whole clusters, within studies),
-    adds error, hides values, and runs :func:`epimend.analyze` with the other ``options``. The
-    table's ``shift`` says how far that lands from the estimate on the same rows unspoiled.
+    adds error with the SDs in ``errors``, hides values, and runs :func:`epimend.analyze`.
 
-    Parameters
-    ----------
-    hide
-        By column, the share to hide; by default, the share that is really missing. Values are
-        hidden more often where the outcome is higher, so that complete cases are put to the test.
-    errors
-        By expression, the SD of the error to add.
+    Returns
+    -------
+    SimulationStudy
+        Its ``shift`` says how far each analysis lands from that of the same rows unspoiled.
+
+    Examples
+    --------
+    >>> import epimend as em
+    >>> cohort = em.simulate.hiv(300, seed=1)
+    >>> result = em.simulate.rehearse(cohort.data, cohort.formula, runs=2, m=2, seed=1)
     """
-    if options.get("priors"):
+    if call.priors:
         raise OptionError("A rehearsal resamples the rows, so it cannot take priors= on cells.")
-    data, options["weights"] = with_weights(data, options.get("weights"))
-    specification = Specification(parse_formula(formula), options.get("family"))
-    known = Options.of(**{name: options.get(name) for name in ("study", "kinds", "limits")})
-    every_row = specification.table(data, known.kinds, known.limit_ranges, known.study)
+    formula, hide, m, runs, workers = call.formula, call.hide, call.m, call.runs, call.workers
+    data, weights = with_weights(call.data, call.weights)
+    options = call.keywords(Options) | call.keywords(Fitting) | call.keywords(Pooling)
+    options |= {"study": call.study, "weights": weights, "errors": {}}
+    specification = Specification(parse_formula(formula), family=call.family)
+    every_row = specification.table(data, call.kinds, call.limit_ranges, call.study)
     whole = Model(specification, every_row)
     names, complete = whole.formula.measured, whole.complete_rows()
     if not complete.any():
@@ -67,15 +61,15 @@ def rehearse(
     if hide is None:
         covariates = [name for name in names if name not in whole.response.outcome_variables]
         hide = {name: whole.table[name].missing.mean() for name in covariates}
-    hide, errors = {name: share for name, share in hide.items() if share}, dict(errors or {})
+    hide, errors = {name: share for name, share in hide.items() if share}, dict(call.errors)
     if not (hide or errors):
         raise OptionError(
             "Nothing is missing. Say what to spoil, as in hide={'x': 0.3} or errors=."
         )
     table = whole.table.subset(complete)
     outcome = whole.response.y.evaluate(whole.values())[complete]
-    cluster, groups = options.get("cluster"), whole.formula.groups
-    if cluster is None and groups and known.study not in groups:
+    cluster, groups = call.cluster, whole.formula.groups
+    if cluster is None and groups and call.study not in groups:
         cluster = groups[0]
     spoiler = _Spoiler(
         table.frame,
@@ -83,7 +77,7 @@ def rehearse(
         analyze(table.frame, formula, **options).table()["estimate"],
         {name: _chances(table, name, share, outcome) for name, share in hide.items()},
         [(_scale(table, key, sd), sd) for key, sd in errors.items()],
-        _units(table, known.study, cluster),
+        _units(table, call.study, cluster),
         cluster,
     )
     analyses = {"complete cases": partial(_complete_cases, options, names)}
@@ -95,7 +89,13 @@ def rehearse(
     spoilt += [f"error SD {sd:g} in {key}" for key, sd in errors.items()]
     title = f"Rehearsal of {formula} on {counted(len(table), 'row')} ({', '.join(spoilt)})"
     done = study(
-        spoiler, analyses, runs, seed=seed, workers=workers, checkpoint=checkpoint, title=title
+        spoiler,
+        analyses,
+        runs,
+        seed=call.seed,
+        workers=workers,
+        checkpoint=call.checkpoint,
+        title=title,
     )
     whole_rows = {"unspoiled": partial(_unspoiled, options)}
     unspoiled = study(spoiler, whole_rows, runs, seed=done.seed, workers=workers)
@@ -108,7 +108,7 @@ class _Spoiler:
     formula: str
     truth: pd.Series
     chances: dict[str, FloatArray]
-    errors: list[tuple[Scale, float]]
+    errors: list[tuple[Scale, Any]]
     units: list[list[IntArray]]  # by study: the rows of each unit that is resampled
     cluster: str | None
 
@@ -137,9 +137,9 @@ def _chances(table: Table, name: str, share: float, outcome: FloatArray) -> Floa
     return special.expit(level + tilt)
 
 
-def _scale(table: Table, key: str, sd: float) -> Scale:
+def _scale(table: Table, key: str, sd: Any) -> Scale:
     scale = as_scale(as_expression(key, table))
-    if scale is None or not isinstance(sd, Real) or not sd > 0:
+    if scale is None or not isinstance(sd, Real) or not float(sd) > 0:
         raise OptionError(
             f"A rehearsal adds error as a positive SD on a scale such as log(x), unlike {key!r}."
         )

@@ -31,6 +31,16 @@ def meta(
     family : "gaussian", "binomial" or "cox"
     intercept
         Its mean; -3.3 leaves a logistic study of 200 with about ten events.
+    studies, size
+        How many studies, and the rows of each.
+    seed
+        A number, or a NumPy generator.
+
+    Examples
+    --------
+    >>> import epimend as em
+    >>> em.simulate.meta(5, 100, seed=1).formula
+    'y ~ x1 + x2'
     """
     require_choice("family", family, ("gaussian", "binomial", "cox"))
     if scenario not in range(1, 6):
@@ -79,6 +89,16 @@ def consortium(
     confounder : "binary" or "continuous"
     nuisance
         Whether to add age band, sex, smoking, and fruit and vegetable intake.
+    studies, n
+        How many studies, and the rows in all.
+    seed
+        A number, or a NumPy generator.
+
+    Examples
+    --------
+    >>> import epimend as em
+    >>> len(em.simulate.consortium(8, 4000, seed=1).data)
+    4000
     """
     require_choice("confounder", confounder, ("binary", "continuous"))
     require_sizes(studies=studies)

@@ -1,7 +1,7 @@
 """Simulation studies: many data sets, several analyses, and how well each finds the truth."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -13,11 +13,17 @@ import pandas as pd
 from epimend.core.errors import DataError, EpimendError, OptionError, counted
 from epimend.core.files import PathLike
 from epimend.core.parallel import parallel_map, resolve_seed, stream
+from epimend.facts.fact import Fact, methods_in
+from epimend.facts.simulation import Rehearsed, RunsAnalysed, RunsFailed
 from epimend.imputation.options import require_count
+from epimend.report import cells
+from epimend.report.cells import Printout
+from epimend.report.document import Document, Section, grid, notes, picture
+from epimend.report.subject import Plots, Subject
 from epimend.stats.performance import performance
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from epimend.report.style import Plot
 
 Generator = Callable[[np.random.Generator], Any]
 Analysis = Callable[[Any, int], Any]
@@ -26,7 +32,7 @@ MOST_RUNS = 1_000_000
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class SimulationStudy:
+class SimulationStudy(Subject):
     estimates: pd.DataFrame  # a row for each run, analysis and term
     failures: pd.DataFrame  # run, analysis, error
     runs: int
@@ -40,6 +46,10 @@ class SimulationStudy:
         The measures are over the runs that gave an estimate; ``failed`` counts the others. A
         rehearsal adds ``shift``: the mean distance from the estimate on the same rows unspoiled,
         in the standard errors of that estimate.
+
+        Examples
+        --------
+        >>> coverage = result.table()["coverage"]
         """
         rows = {}
         for key, own in self.estimates.groupby(["analysis", "term"], sort=False):
@@ -54,22 +64,34 @@ class SimulationStudy:
                 rows[analysis, ""] = {"failed": self.runs}
         return pd.DataFrame.from_dict(rows, orient="index").rename_axis(["analysis", "term"])
 
-    def plot(self, path: PathLike | None = None) -> "Figure":
-        """Bias and coverage, with their Monte Carlo intervals."""
+    def _facts(self) -> Iterator[Fact]:
+        yield RunsAnalysed(self.runs, self.seed)
+        if "shift" in (table := self.table()):
+            shifts = table["shift"].drop("Intercept", level="term", errors="ignore").dropna().abs()
+            yield Rehearsed(tuple(shifts.groupby("analysis", sort=False).max().items()))
+        for analysis, errors in self.failures.groupby("analysis", sort=False)["error"]:
+            yield RunsFailed(analysis, len(errors), errors.iloc[0])
+
+    def _printout(self) -> Printout:
+        return Printout(self.title, cells.performance(self.table()), list(self._facts()))
+
+    def _plots(self) -> Plots:
+        return {"performance": self._performance_plot}
+
+    def _performance_plot(self) -> "Plot":
         from epimend.report.simulation import performance_plot
 
-        return performance_plot(self, path)
+        return performance_plot(self.table(), self.title)
 
-    def report(self, path: PathLike) -> None:
-        """Write the table and the plot as one HTML file."""
-        from epimend.report.document import write_report
-
-        write_report(self, path)
-
-    def __repr__(self) -> str:
-        from epimend.report.simulation_text import performance_text
-
-        return performance_text(self)
+    def _document(self) -> Document:
+        shown = self._printout()
+        blocks = [
+            grid(shown.main, " ".join(methods_in(shown.facts))),
+            *notes(shown.facts),
+            picture(self._performance_plot, "Bias and coverage, with 95% Monte Carlo intervals."),
+        ]
+        sections, provenance = [Section("Result", blocks)], {"Seed": str(self.seed)}
+        return Document("Simulation study", self.title, sections, [("", shown.facts)], provenance)
 
 
 def study(
@@ -92,9 +114,19 @@ def study(
     analyses
         By name: a function of that object and a seed. It returns a result, a table with
         ``estimate``, ``se``, ``ci_low`` and ``ci_high`` by term, or a dict of either.
+    runs, seed, workers
+        How many data sets, their seed, and the processes; by default as the job needs.
     checkpoint
         A file to which each run is added as it ends. The same call resumes from it, and a
         larger ``runs`` extends it.
+    title
+        For the table, the plot and the checkpoint.
+
+    Examples
+    --------
+    >>> import epimend as em
+    >>> analyses = {"complete data": lambda made, seed: em.fit(made.complete, made.formula)}
+    >>> result = em.simulate.study(lambda rng: em.simulate.hiv(200, seed=rng), analyses, 5, seed=1)
     """
     require_count("runs", runs, MOST_RUNS)
     journal = _Journal(checkpoint, title, list(analyses), seed)

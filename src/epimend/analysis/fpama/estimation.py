@@ -11,11 +11,20 @@ from epimend.analysis.fpama.result import Fpama
 from epimend.analysis.fpama.study_estimates import Adjusted, Adjustments
 from epimend.analysis.study_fits import FIRTH, NO_CORRELATION, REASONS
 from epimend.core.arrays import FloatArray, IntArray
-from epimend.core.errors import DataError, counted, listing
+from epimend.core.errors import DataError, counted
 from epimend.core.parallel import parallel_map
+from epimend.facts.fact import Fact
+from epimend.facts.studies import (
+    AdjustedJointly,
+    FirthInStudies,
+    IdleStudies,
+    NoWeight,
+    OneAdjustment,
+    PredictionIntervals,
+)
+from epimend.models.basis import Basis
 from epimend.models.model import Model
-from epimend.models.response import RATIOS, TITLES
-from epimend.models.result import Summary
+from epimend.models.summary import Summary
 from epimend.stats.multivariate_meta import fit_multivariate_meta
 from epimend.stats.rubin import rubin
 
@@ -38,10 +47,10 @@ def fit_fpama(model: Model, terms: Sequence[str], settings: Settings) -> Fpama:
     rows = [each[model.counted_rows()[each]] for each in studies.rows()]
     idle = _idle_studies(model, terms, rows, lacking)
     used = [k for k in range(len(rows)) if k not in idle]
-    notes = list(model.response.notes)
+    notes = list(model.sampling())
     for reason in dict.fromkeys(idle.values()):
         which = [studies.labels[k] for k in idle if idle[k] == reason]
-        notes.append(f"No weight for {listing(which, 12)}, {reason}.")
+        notes.append(IdleStudies(tuple(which), reason))
     if not used:
         raise DataError("No study has both the outcome and the exposure. Check their coding.")
     omitted = sorted({frozenset(), *(lacking[k] for k in used)}, key=lambda x: (len(x), sorted(x)))
@@ -62,7 +71,6 @@ def fit_fpama(model: Model, terms: Sequence[str], settings: Settings) -> Fpama:
     pooled = Adjusted(*_pooled(estimates, covariances), status.max(axis=0))
     labels = tuple(studies.labels[k] for k in used)
     own = np.array([omitted.index(lacking[k]) for k in used])
-    notes += _study_notes(labels, terms, pooled.status, own)
     # Imputations that borrow across studies correlate them, so each is meta-analysed first.
     stages = (
         (estimates, covariances) if borrowed else (pooled.estimates[None], pooled.covariances[None])
@@ -73,16 +81,19 @@ def fit_fpama(model: Model, terms: Sequence[str], settings: Settings) -> Fpama:
     ]
     coef, variance, df, tau2, weights = map(np.array, zip(*results, strict=True))
     names = tuple(f"without {', '.join(sorted(x))}" if x else "fully adjusted" for x in omitted)
-    how = f"{settings.replicates} bootstrap samples" if settings.replicates else "stacked sandwich"
-    methods = (
-        f"Model: {model.formula.text} ({counted(sum(len(rows[k]) for k in used), 'row')}).",
-        f"Fully adjusted fits in {counted((own == 0).sum(), 'study')} and partially adjusted fits "
-        f"in all {len(used)} were meta-analysed jointly by {settings.method.upper()}, with t "
-        f"intervals. Within-study correlations by {how}.",
+    facts = (
+        model.stated(sum(len(rows[k]) for k in used)),
+        *model.response.facts(),
+        *notes,
+        AdjustedJointly(int((own == 0).sum()), len(used), settings.method, settings.replicates),
+        PredictionIntervals(),
+        *_study_facts(labels, terms, pooled.status, own),
         *imputing,
     )
-    title = f"Fully and partially adjusted meta-analysis: {TITLES[model.family]}"
-    about = Summary(title, RATIOS.get(model.family), methods, tuple(notes))
+    title = f"Fully and partially adjusted meta-analysis: {model.response.title()}"
+    measured = [name for name in model.formula.measured if name != settings.study]
+    basis = Basis(model.table, measured, model, settings.study, settings.seed)
+    about = Summary(title, model.response.ratio, facts, basis=basis)
     return Fpama(
         tuple(terms),
         coef,
@@ -95,8 +106,6 @@ def fit_fpama(model: Model, terms: Sequence[str], settings: Settings) -> Fpama:
         pooled,
         weights.T,
         about,
-        model,
-        settings.study,
         settings.seed,
     )
 
@@ -160,17 +169,16 @@ def _meta_analysed(term: str, estimates: FloatArray, covariances: FloatArray, me
     return coefs.mean(axis=0), variance, df, np.mean([x.between[0, 0] for x in fits]), weights
 
 
-def _study_notes(
+def _study_facts(
     labels: Sequence[str], terms: Sequence[str], status: IntArray, own: IntArray
-) -> Iterator[str]:
+) -> Iterator[Fact]:
     """``status`` is (studies, terms, adjustments), and ``own`` each study's fullest adjustment."""
     for k, j in np.ndindex(status.shape[:2]):
-        where, codes = f"{terms[j]!r} in study {labels[k]!r}", status[k, j]
+        term, study, codes = terms[j], labels[k], status[k, j]
         fullest, used = codes[own[k]], codes[codes <= FIRTH]
         if fullest > FIRTH:
-            what = "the fullest adjustment of " * bool(len(used))
-            yield f"No weight for {what}{where}: {REASONS[fullest]}."
+            yield NoWeight((term,), (study,), REASONS[fullest], fullest_only=bool(len(used)))
         if FIRTH in used:
-            yield f"For {where}: {REASONS[FIRTH]}."
+            yield FirthInStudies((term,), (study,))
         if len(used) and NO_CORRELATION in codes:
-            yield f"Only one adjustment is used for {where}: {REASONS[NO_CORRELATION]}."
+            yield OneAdjustment(term, study)

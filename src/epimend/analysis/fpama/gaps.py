@@ -4,9 +4,11 @@ import numpy as np
 
 from epimend.analysis.adjustment import model_without
 from epimend.core.arrays import FloatArray
-from epimend.core.errors import DataError, counted, listing
+from epimend.core.errors import DataError
 from epimend.data.factor_building import build_factor
 from epimend.data.table import Groups, Table
+from epimend.facts.fact import Fact
+from epimend.facts.studies import GapsImputedFirst
 from epimend.imputation.imputer import Imputer
 from epimend.imputation.options import Options
 from epimend.models.model import Model
@@ -20,9 +22,10 @@ def completed_values(
     m: int,
     seed: int,
     workers: int | None,
-) -> tuple[list[dict[str, FloatArray]], list[str], bool]:
+) -> tuple[list[dict[str, FloatArray]], list[Fact], bool]:
     """Values with sporadic gaps imputed, how that was done, and whether studies shared models."""
-    table, methods, borrowed = model.table, [], False
+    table, borrowed = model.table, False
+    facts: list[Fact] = []
     completed = [model.values()]
     for number, names in enumerate(sorted({lacking[k] for k in used}, key=sorted)):
         members = [k for k in used if lacking[k] == names]
@@ -43,11 +46,9 @@ def completed_values(
             for name, cells in imputations.cells.items():
                 completed[k][name][rows[cells.rows]] = cells.values[k]
         borrowed |= imputations.across != "within"
-        methods.append(
-            f"Gaps in {listing(imputations.cells)} in {counted(len(members), 'study')}: "
-            + " ".join(imputations.record.methods)
-        )
-    return completed, methods, borrowed
+        how = imputations.record.facts
+        facts.append(GapsImputedFirst(tuple(imputations.cells), len(members), how))
+    return completed, facts, borrowed
 
 
 def _without_contrast(model: Model, lacks: frozenset[str], part: Table) -> tuple[str, ...]:

@@ -1,6 +1,6 @@
 """The result of ``fpama``."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -8,20 +8,23 @@ import numpy as np
 import pandas as pd
 
 from epimend.analysis.fpama.study_estimates import Adjusted
+from epimend.analysis.meta.results import MOST_FORESTS
 from epimend.core.arrays import FloatArray, IntArray
 from epimend.core.errors import OptionError, suggestion
-from epimend.core.files import PathLike
 from epimend.data.quoting import takes_backticks
-from epimend.models.model import Model
-from epimend.models.result import Result, Summary, wald_table, with_prediction
+from epimend.models.comparison import Analyses, Compared
+from epimend.models.summary import Summary
+from epimend.models.tables import wald_table, with_prediction
+from epimend.report.document import Block, Section, grid, picture
+from epimend.report.subject import Plots
 from epimend.stats.meta import prediction_limits
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from epimend.report.style import Plot
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Fpama(Result):
+class Fpama(Compared):
     """The fully adjusted effect. Arrays by study are (studies, terms, ...)."""
 
     terms: tuple[str, ...]
@@ -35,10 +38,8 @@ class Fpama(Result):
     by_study: Adjusted
     weights: FloatArray
     about: Summary
-    model: Model
-    study: str
     seed: int
-    comparison: Callable[[bool, float], pd.DataFrame] | None = None
+    others: Callable[[], Analyses] = dict
 
     def _table(self, level: float) -> pd.DataFrame:
         coef, counts = self.coef[:, 0], (self.weights > 0).sum(axis=0)
@@ -51,7 +52,13 @@ class Fpama(Result):
         return replace(self.about, tables={"Share of the information": self.contributions()})
 
     def contributions(self) -> pd.DataFrame:
-        """For each group of studies: how many there are, and their weight in each estimate."""
+        """For each group of studies: how many there are, and their weight in each estimate.
+
+        Examples
+        --------
+        >>> result.contributions()["count"].tolist()
+        [4, 4]
+        """
         groups = pd.Index(np.array(self.adjustments)[self.own_adjustment], name="studies")
         table = pd.DataFrame(self.weights, groups, self.terms)
         table.insert(0, "count", 1)
@@ -59,7 +66,17 @@ class Fpama(Result):
 
     @takes_backticks
     def studies(self, term: str) -> pd.DataFrame:
-        """Each study's estimates of one term, and their correlation with the fully adjusted one."""
+        """Each study's estimates of one term, and their correlation with the fully adjusted one.
+
+        Parameters
+        ----------
+        term
+            As in :meth:`table`.
+
+        Examples
+        --------
+        >>> table = result.studies(result.terms[0])
+        """
         if term not in self.terms:
             raise OptionError(f"There is no term {term!r}. {suggestion(term, self.terms)}")
         k = self.terms.index(term)
@@ -76,13 +93,30 @@ class Fpama(Result):
         table = pd.DataFrame({name: values.ravel() for name, values in columns.items()}, index)
         return table.dropna(subset="estimate")
 
-    def compare(self, exponentiate: bool = False, level: float = 0.95) -> pd.DataFrame:
-        """Complete studies only, the confounders left out, FPAMA and imputation, side by side."""
-        assert self.comparison is not None
-        return self.comparison(exponentiate, level)
+    def _analyses(self) -> Analyses:
+        return self.others() or {"FPAMA": self}
 
-    def plot(self, path: PathLike | None = None) -> "Figure":
-        """Fully against partially adjusted estimates."""
+    def _own_label(self) -> str:
+        return "FPAMA"
+
+    def _plots(self) -> Plots:
+        return {"adjustment": self._adjustment_plot} | super()._plots()
+
+    def _adjustment_plot(self) -> "Plot":
         from epimend.report.adjustment import adjustment_plot
 
-        return adjustment_plot(self, path)
+        own, ratio = self.by_study, self.about.ratio
+        variances = own.covariances.diagonal(axis1=2, axis2=3)
+        return adjustment_plot(
+            own.estimates, variances, self.coef, self.terms, self.adjustments[1:], ratio
+        )
+
+    def _pictures(self) -> list[Block]:
+        return [picture(self._coefficient_plot)]
+
+    def _sections(self) -> Iterator[Section]:
+        yield self._comparison()
+        scale = ", on the log scale" * bool(self.about.ratio)
+        caption = f"{scale}. Correlations are with the study's fully adjusted estimate."
+        tables = [grid(self.studies(term), term + caption) for term in self.terms[:MOST_FORESTS]]
+        yield Section("Studies", [picture(self._adjustment_plot, "Each mark is a study."), *tables])

@@ -131,7 +131,7 @@ class Adjustments:
         n = len(sample.matrix.X)
         units = np.arange(n) if sample.clusters is None else sample.clusters
         strata = np.zeros(units.max() + 1)
-        if sample.model.family == "binomial" and sample.clusters is None:
+        if response.is_binary and sample.clusters is None:
             strata = response.y.evaluate(part)
         members = [np.flatnonzero(strata == level) for level in np.unique(strata)]
         for _ in range(self.replicates):

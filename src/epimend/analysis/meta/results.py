@@ -1,6 +1,8 @@
 """The results of ``meta``."""
 
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,30 +11,38 @@ from scipy import special
 
 from epimend.analysis.meta.estimates import Estimates
 from epimend.core.arrays import FloatArray
-from epimend.core.errors import DataError, counted, listing, require_choice
+from epimend.core.errors import DataError, counted
 from epimend.core.files import PathLike
 from epimend.data.design_matrix import DesignMatrix
-from epimend.models.result import Result, Summary, exponentiated, require_level, wald_table
+from epimend.facts.fact import Fact
+from epimend.facts.studies import (
+    HeterogeneityMeasured,
+    MetaAnalysed,
+    Moderated,
+    OneStudy,
+    PredictionIntervals,
+    StudiesCombined,
+)
+from epimend.models.basis import content_hash
+from epimend.models.result import Result
+from epimend.models.summary import Summary
+from epimend.models.tables import require_level, wald_table
+from epimend.report import cells
+from epimend.report.document import Block, Paragraph, Section, grid, picture
+from epimend.report.ratios import exponentiated
+from epimend.report.subject import Plots
 from epimend.stats.meta import (
     Heterogeneity,
     MetaFit,
     MetaRegressionFit,
     fit_meta,
-    prediction_limits,
     q_profile,
 )
-from epimend.stats.multivariate_meta import MultivariateFit
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from epimend.report.style import Plot
 
-ESTIMATORS = {
-    "dl": "DerSimonian and Laird's method",
-    "pm": "Paule and Mandel's method",
-    "ml": "maximum likelihood",
-    "reml": "REML",
-}
-ONE_STUDY = "With one study, heterogeneity is not estimable; the estimate is that study's own."
+MOST_FORESTS = 6
 CELLS_PER_BATCH = 50_000
 
 
@@ -44,15 +54,15 @@ def meta_table(terms: list[str] | tuple[str, ...], fit: MetaFit, level: float) -
     return wald_table(terms, fit.estimate, np.sqrt(fit.variance), fit.df, level, extra)
 
 
-def describe_method(method: str, interval: str) -> str:
-    if method == "fixed":
-        return "Fixed effect, weighted by inverse variance, with normal intervals."
-    intervals = "modified Hartung-Knapp" if interval == "hk" else "normal"
-    return f"Random effects by {ESTIMATORS[method]}, with {intervals} intervals."
+def forests(terms: Sequence[str], forest: Callable[[str], "Plot"]) -> Section:
+    blocks = [picture(partial(forest, term)) for term in terms[:MOST_FORESTS]]
+    if len(terms) > MOST_FORESTS:
+        blocks.append(Paragraph(f"These are the first {MOST_FORESTS} of {len(terms)} terms."))
+    return Section("Studies", blocks)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class _OfStudies(Result):
+class OfStudies(Result):
     given: Estimates
     method: str
     interval: str
@@ -64,16 +74,46 @@ class _OfStudies(Result):
         table = wald_table(self.given.studies, y, se, np.inf, level, {"weight": weights})
         return table.rename_axis("study")
 
-    def _title(self, kind: str) -> str:
-        return f"{kind} of {counted(len(self.given.studies), 'study')}"
+    def _summary(self, kind: str, *facts: Fact) -> Summary:
+        k = len(self.given.studies)
+        if k > 1 and self.table().filter(["pi_low"]).notna().any(axis=None):
+            facts += (PredictionIntervals(),)
+        facts = (StudiesCombined(k), *(facts if k > 1 else [OneStudy()]))
+        return Summary(f"{kind} of {counted(k, 'study')}", self.ratio, facts)
+
+    def _provenance(self) -> dict[str, str]:
+        columns = {
+            "estimate": self.given.values.T.ravel(),
+            "se": np.sqrt(self.given.variances.T.ravel()),
+        }
+        return {"SHA-256 of the study estimates": content_hash(pd.DataFrame(columns))}
+
+    def _forest(
+        self, studies: pd.DataFrame, pooled: pd.Series, title: str | None, path: PathLike | None
+    ) -> "Plot":
+        from epimend.report.forest import forest_plot
+        from epimend.report.style import saved
+
+        return saved(forest_plot(studies, pooled, self.ratio, self.summary().methods, title), path)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class _OfOneOutcome(_OfStudies):
+class _OfOneOutcome(OfStudies):
     fit: MetaFit | MetaRegressionFit
 
     def studies(self, exponentiate: bool = False, level: float = 0.95) -> pd.DataFrame:
-        """Each study's estimate, and its share of the weight."""
+        """Each study's estimate, and its share of the weight.
+
+        Parameters
+        ----------
+        exponentiate, level
+            As in :meth:`table`.
+
+        Examples
+        --------
+        >>> len(result.studies())
+        4
+        """
         table = self._studies(0, self.fit.weights[0], level)
         return exponentiated(table) if exponentiate else table
 
@@ -88,6 +128,12 @@ class _OfOneOutcome(_OfStudies):
         names = ["tau2", "tau2_low", "tau2_high", "i2", "i2_low", "i2_high", "q", "q_df"]
         return pd.Series(np.concatenate([*values, found.q_p_value]), [*names, "q_p_value"])
 
+    def _measured(self, found: pd.Series, residual: bool) -> Fact:
+        tau2, i2 = (tuple(found[[x, f"{x}_low", f"{x}_high"]]) for x in ("tau2", "i2"))
+        return HeterogeneityMeasured(
+            found["q"], found["q_df"], found["q_p_value"], tau2, i2, residual
+        )
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class MetaAnalysis(_OfOneOutcome):
@@ -99,11 +145,31 @@ class MetaAnalysis(_OfOneOutcome):
         return meta_table(["Overall"], self.fit, level)
 
     def heterogeneity(self, level: float = 0.95) -> pd.Series:
-        """τ² and I² (a proportion) with Q-profile limits, and Cochran's Q test."""
+        """τ² and I² (a proportion) with Q-profile limits, and Cochran's Q test.
+
+        Parameters
+        ----------
+        level
+            Of the intervals.
+
+        Examples
+        --------
+        >>> i2 = result.heterogeneity()["i2"]
+        """
         return self._heterogeneity(self.fit.heterogeneity, level)
 
     def leave_one_out(self, exponentiate: bool = False, level: float = 0.95) -> pd.DataFrame:
-        """The analysis repeated without each study in turn."""
+        """The analysis repeated without each study in turn.
+
+        Parameters
+        ----------
+        exponentiate, level
+            As in :meth:`table`.
+
+        Examples
+        --------
+        >>> table = result.leave_one_out(exponentiate=True)
+        """
         require_level(level)
         names, y, v = self.given.studies, self.given.values.T, self.given.variances.T
         k = len(names)
@@ -117,19 +183,36 @@ class MetaAnalysis(_OfOneOutcome):
         table = pd.concat(parts).rename_axis("omitted")
         return exponentiated(table) if exponentiate else table
 
-    def forest(self, path: PathLike | None = None, title: str | None = None) -> "Figure":
-        """A forest plot, also saved if ``path`` names an SVG, PNG or PDF file."""
-        from epimend.report.forest import forest_plot
+    def forest(self, path: PathLike | None = None, title: str | None = None) -> "Plot":
+        """A forest plot.
 
-        pooled, footnotes = self.table().iloc[0], self.summary().methods
-        return forest_plot(self.studies(), pooled, self.ratio, footnotes, title, path)
+        Parameters
+        ----------
+        path
+            An SVG, PNG or PDF file to save it in.
+        title
+            Above the plot.
+
+        Examples
+        --------
+        >>> figure = result.forest()
+        """
+        return self._forest(self.studies(), self.table().iloc[0], title, path)
 
     def summary(self) -> Summary:
-        title = self._title("Meta-analysis")
         if len(self.given.studies) == 1:
-            return Summary(title, self.ratio, notes=(ONE_STUDY,))
-        spread = _describe_heterogeneity("Heterogeneity", self.heterogeneity())
-        return Summary(title, self.ratio, (describe_method(self.method, self.interval), spread))
+            return self._summary("Meta-analysis")
+        spread = self._measured(self.heterogeneity(), residual=False)
+        return self._summary("Meta-analysis", MetaAnalysed(self.method, self.interval), spread)
+
+    def _plots(self) -> Plots:
+        return super()._plots() | {"forest": self.forest}
+
+    def _pictures(self) -> list[Block]:
+        return []
+
+    def _sections(self) -> Iterator[Section]:
+        yield Section("Studies", [picture(self.forest)])
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -147,11 +230,28 @@ class MetaRegression(_OfOneOutcome):
         return wald_table(self.matrix.design.names, unscale @ fit.coef[0], se, fit.df, level, extra)
 
     def heterogeneity(self, level: float = 0.95) -> pd.Series:
-        """What the moderators leave unexplained: τ², I² and Q, as for a meta-analysis."""
+        """What the moderators leave unexplained: τ², I² and Q, as for a meta-analysis.
+
+        Parameters
+        ----------
+        level
+            Of the intervals.
+
+        Examples
+        --------
+        >>> trend = em.meta([-0.9, -0.2, -0.5, 0.1], se=[0.3] * 4, moderators=[55, 20, 44, 13])
+        >>> i2 = trend.heterogeneity()["i2"]
+        """
         return self._heterogeneity(self.fit.heterogeneity, level, self.matrix.X)
 
     def moderator_test(self) -> pd.Series:
-        """The F test that all coefficients but the intercept are zero."""
+        """The F test that all coefficients but the intercept are zero.
+
+        Examples
+        --------
+        >>> trend = em.meta([-0.9, -0.2, -0.5, 0.1], se=[0.3] * 4, moderators=[55, 20, 44, 13])
+        >>> p = trend.moderator_test()["p_value"]
+        """
         first = int(self.matrix.design.intercept)
         coef, cov = self.fit.coef[0, first:], self.fit.cov[0, first:, first:]
         wald, m, df = coef @ np.linalg.solve(cov, coef), len(coef), self.fit.df[0]
@@ -160,124 +260,13 @@ class MetaRegression(_OfOneOutcome):
 
     def summary(self) -> Summary:
         test = self.moderator_test()
-        methods = (
-            describe_method(self.method, self.interval),
-            f"Moderators together: F({test['df1']:g}, {test['df2']:g}) = {test['f']:.2f}, "
-            f"{_p(test['p_value'])}.",
-            _describe_heterogeneity("Residual heterogeneity", self.heterogeneity()),
-        )
-        return Summary(self._title("Meta-regression"), self.ratio, methods)
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class MultivariateMetaAnalysis(_OfStudies):
-    """Several outcomes pooled jointly, so that each borrows from the others."""
-
-    fit: MultivariateFit
-    structure: str
-    assumed_correlation: float | None
-
-    @property
-    def _df(self) -> float:
-        k = len(self.given.studies)
-        return k - 1 if self.interval == "hk" and self.method != "fixed" and k > 1 else np.inf
-
-    def _table(self, level: float) -> pd.DataFrame:
-        fit, variance = self.fit, self.fit.cov.diagonal()
-        separate = fit_meta(self.given.values.T, self.given.variances.T, "fixed")
-        tau2 = np.where(fit.estimable, fit.between.diagonal(), np.nan)
-        i2, spread = tau2 / (tau2 + separate.heterogeneity.typical_variance), tau2 + variance
-        if self.method == "fixed":
-            i2, spread = separate.heterogeneity.i2, spread * np.nan
-        low, high = prediction_limits(fit.coef, spread, separate.n_studies, level)
-        df = np.full(len(tau2), self._df)
-        extra = {"df": df, "tau2": tau2, "i2": i2, "pi_low": low, "pi_high": high}
-        return wald_table(self.given.outcomes, fit.coef, np.sqrt(variance), df, level, extra)
-
-    def covariance(self) -> pd.DataFrame:
-        """The covariance matrix of the pooled estimates."""
-        return self._square(self.fit.cov)
-
-    def between(self) -> pd.DataFrame:
-        """The between-study covariance matrix; NaN for an outcome that one study reports."""
-        known = np.outer(self.fit.estimable, self.fit.estimable)
-        return self._square(np.where(known, self.fit.between, np.nan))
-
-    def studies(self, exponentiate: bool = False, level: float = 0.95) -> pd.DataFrame:
-        """By outcome and study. A study that omits an outcome has weight through the others."""
-        tables = {
-            outcome: self._studies(j, self.fit.weights[:, j], level)
-            for j, outcome in enumerate(self.given.outcomes)
-        }
-        table = pd.concat(tables, names=["outcome"])
-        return exponentiated(table) if exponentiate else table
-
-    def heterogeneity(self) -> pd.Series:
-        """Cochran's Q test over all outcomes."""
-        q, df = (self.fit.q, self.fit.q_df) if self.fit.q_df else (np.nan, np.nan)
-        return pd.Series({"q": q, "q_df": df, "q_p_value": special.chdtrc(df, q)})
-
-    def forest(
-        self, outcome: str, path: PathLike | None = None, title: str | None = None
-    ) -> "Figure":
-        """One outcome's forest plot, also saved if ``path`` names an SVG, PNG or PDF file."""
-        from epimend.report.forest import forest_plot
-
-        require_choice("outcome", outcome, self.given.outcomes)
-        studies, pooled = self.studies().loc[outcome], self.table().loc[outcome].rename("Overall")
-        return forest_plot(
-            studies, pooled, self.ratio, self.summary().methods, title or outcome, path
+        terms = tuple(self.matrix.design.names[self.matrix.design.intercept :])
+        return self._summary(
+            "Meta-regression",
+            MetaAnalysed(self.method, self.interval),
+            Moderated(terms, test["f"], test["df2"], test["p_value"]),
+            self._measured(self.heterogeneity(), residual=True),
         )
 
-    def summary(self) -> Summary:
-        title = self._title("Multivariate meta-analysis")
-        if len(self.given.studies) == 1:
-            return Summary(title, self.ratio, notes=(ONE_STUDY,))
-        methods, notes, tables = [self._describe_method()], [], {}
-        if self.fit.q_df:
-            methods.append(f"Heterogeneity over all outcomes: {_q_test(self.heterogeneity())}.")
-        if self.assumed_correlation is not None:
-            methods.append(f"Within-study correlations assumed to be {self.assumed_correlation:g}.")
-        if self.method != "fixed" and self.structure == "unstructured":
-            sd = np.sqrt(self.fit.between.diagonal())
-            sd = np.where(sd > 0, sd, np.nan)
-            tables["Between-study correlations"] = self._square(self.fit.between / np.outer(sd, sd))
-        if self.fit.singular:
-            notes.append(
-                "The between-study covariance is singular: a variance is zero, or the outcomes "
-                "are perfectly correlated. This is a valid estimate, and common with few studies."
-            )
-        if not self.fit.estimable.all():
-            alone = listing(np.array(self.given.outcomes)[~self.fit.estimable])
-            notes.append(
-                f"One study alone reports {alone}, so its heterogeneity is not estimable and its "
-                "interval allows for none."
-            )
-        return Summary(title, self.ratio, tuple(methods), tuple(notes), tables)
-
-    def _describe_method(self) -> str:
-        if self.method == "fixed":
-            return describe_method(self.method, self.interval)
-        estimator = "the matrix method of moments" if self.method == "dl" else None
-        intervals = "normal" if np.isinf(self._df) else f"t({self._df:g})"
-        return (
-            f"Multivariate random effects by {estimator or ESTIMATORS[self.method]} "
-            f"({self.structure} covariance), with {intervals} intervals."
-        )
-
-    def _square(self, matrix: FloatArray) -> pd.DataFrame:
-        return pd.DataFrame(matrix, list(self.given.outcomes), list(self.given.outcomes))
-
-
-def _describe_heterogeneity(heading: str, h: pd.Series) -> str:
-    tau2 = f"τ² = {h['tau2']:.3g} ({h['tau2_low']:.3g} to {h['tau2_high']:.3g}), "
-    i2 = f"I² = {h['i2']:.0%} ({h['i2_low']:.0%} to {h['i2_high']:.0%})"
-    return f"{heading}: {'' if np.isnan(h['tau2_low']) else tau2}{i2}; {_q_test(h)}."
-
-
-def _q_test(h: pd.Series) -> str:
-    return f"Q = {h['q']:.1f} on {h['q_df']:.0f} df, {_p(h['q_p_value'])}"
-
-
-def _p(p: float) -> str:
-    return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
+    def _sections(self) -> Iterator[Section]:
+        yield Section("Studies", [grid(cells.studies(self.studies(), self.ratio))])

@@ -24,7 +24,6 @@ from epimend.stats.linalg import dependence, gram
 from epimend.stats.misclassification.model import Accuracy, standardiser
 
 MEASURES = {"sensitivity": 1, "specificity": 0}  # with the true outcome that each is about
-Stated = str | float | tuple[int, int] | None
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,15 @@
 """The public ``misclassified``."""
 
-from collections.abc import Mapping
 from numbers import Integral
-from typing import Any
 
-from epimend.analysis.misclassification.accuracy import Stated, read_measure
+from epimend.analysis.misclassification.accuracy import read_measure
 from epimend.analysis.misclassification.problem import Priors, Problem, random_intercepts
 from epimend.analysis.misclassification.result import Misclassified
 from epimend.analysis.misclassification.validation import read_validation
+from epimend.analysis.options import MisclassifiedCall
 from epimend.analysis.source import Source
 from epimend.core.errors import FormulaError, OptionError, listing
+from epimend.core.options import takes
 from epimend.core.parallel import resolve_seed
 from epimend.data.formula import parse_formula
 from epimend.data.frames import as_frame
@@ -24,68 +24,46 @@ FEWEST_DRAWS = 10
 
 
 @takes_backticks
-def misclassified(
-    data: Any,
-    formula: str,
-    *,
-    validation: Any = None,
-    truth: str | None = None,
-    sensitivity: Stated = None,
-    specificity: Stated = None,
-    priors: Mapping[str, float] | None = None,
-    kinds: Mapping[str, str] | None = None,
-    complete_cases: bool = False,
-    chains: int = Plan.chains,
-    draws: int | None = None,
-    max_draws: int = Plan.max_draws,
-    seed: int | None = None,
-    workers: int | None = None,
-) -> Misclassified:
+@takes(MisclassifiedCall)
+def misclassified(call: MisclassifiedCall) -> Misclassified:
     """Correct a binary outcome for misclassification, in one Bayesian multilevel model.
 
     Mutsvari, Declerck and Lesaffre (2013). The chance of each reading, given the true outcome
     and the covariates in ``sensitivity`` and ``specificity``, must be the same in the main and
-    the validation data.
+    the validation data. ``formula`` has the recorded outcome and the model of the true one, with
+    any nested or crossed random intercepts: ``"caries ~ age + (1 | child/tooth)"``. The
+    posteriors of imputations are mixed.
 
-    Parameters
-    ----------
-    data
-        A data frame, or Imputations, whose posteriors are then mixed.
-    formula
-        The recorded outcome and the model of the true one, with any nested or crossed random
-        intercepts: ``"caries ~ age + (1 | child/tooth) + (1 | examiner)"``.
-    validation
-        A separate study with both the recorded outcome and ``truth``.
-    truth
-        The column of true outcomes, or a comparison such as ``"histol == 2"``. Without
-        ``validation`` it is a column of ``data``, empty in the rows that were not validated.
-    sensitivity, specificity
-        A formula such as ``"~ molar"``, a fixed number, or published ``(correct, total)``. By
-        default, the terms of ``formula`` whose columns the validation data also have.
-    priors
-        Prior scales to change: ``intercept`` (5), ``slope`` (2.5), ``accuracy_intercept`` (5),
-        ``accuracy_slope`` (2.5) and ``sd`` (2.5).
-    kinds
-        Column kinds that override the guess, such as ``{"dose": "continuous"}``.
-    complete_cases
-        Leave out the rows that lack a value in ``formula``, instead of refusing them.
-    draws
-        A fixed number per chain. By default sampling goes on until every R-hat is under 1.01
-        and every effective size exceeds 400, and fails at ``max_draws`` per chain.
+    Returns
+    -------
+    Misclassified
+        With ``prevalence``, ``accuracy``, ``diagnostics``, ``compare`` and ``draws``.
+
+    Examples
+    --------
+    >>> import epimend as em
+    >>> data = em.simulate.hiv(300, seed=1).complete
+    >>> result = em.misclassified(data, "died ~ 1", sensitivity=(90, 100), specificity=1, seed=1)
+    >>> result.converged
+    True
     """
+    chains, draws, max_draws, workers = call.chains, call.draws, call.max_draws, call.workers
+    kinds, validation = call.kinds, call.validation
     counts = {"chains": (chains, 2), "max_draws": (max_draws, FEWEST_DRAWS)}
     optional = {"draws": (draws, FEWEST_DRAWS), "workers": (workers, 1)}
     counts |= {name: (n, fewest) for name, (n, fewest) in optional.items() if n is not None}
     for name, (count, fewest) in counts.items():
         if not isinstance(count, Integral) or count < fewest:
             raise OptionError(f"{name}={count!r} must be a whole number, {fewest} or more.")
-    parsed = parse_formula(formula)
+    parsed = parse_formula(call.formula)
     if parsed.survival:
         raise FormulaError("The misclassified outcome must have two values; it cannot be Surv().")
-    data = unstacked(data, kinds)
+    data = unstacked(call.data, kinds)
     # Copies, as comparisons are fitted later, when the user's frames may have changed.
     data = data if isinstance(data, Imputations) else as_frame(data).copy()
-    source = Source.of(data, Specification(parsed, "binomial"), kinds, None, complete_cases)
+    source = Source.of(
+        data, Specification(parsed, family="binomial"), kinds, None, call.complete_cases
+    )
     outcome = source.model
     if isinstance(data, Imputations) and (
         twice := set(data.record.corrected) & set(outcome.response.outcome_variables)
@@ -97,13 +75,13 @@ def misclassified(
     external = None
     if validation is not None:
         frame = as_frame(validation).copy()
-        shared = {name: kind for name, kind in (kinds or {}).items() if name in frame}
+        shared = {name: kind for name, kind in kinds.items() if name in frame}
         external = Table(frame, shared, categorical=outcome.table.categorical)
-    checked = read_validation(outcome, external, truth)
+    checked = read_validation(outcome, external, call.truth)
     measures = (
-        read_measure("sensitivity", sensitivity, outcome, checked),
-        read_measure("specificity", specificity, outcome, checked),
+        read_measure("sensitivity", call.sensitivity, outcome, checked),
+        read_measure("specificity", call.specificity, outcome, checked),
     )
     groups = random_intercepts(outcome)
-    problem = Problem(source, groups, checked, measures, Priors.of(priors))
-    return Misclassified(problem, Plan(chains, draws, max_draws, workers), resolve_seed(seed))
+    problem = Problem(source, groups, checked, measures, Priors.of(call.priors))
+    return Misclassified(problem, Plan(chains, draws, max_draws, workers), resolve_seed(call.seed))

@@ -1,6 +1,6 @@
 """The posterior of a model for a misclassified outcome."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -12,15 +12,20 @@ from epimend.analysis.misclassification.accuracy import MEASURES, Measure
 from epimend.analysis.misclassification.patterns import covariate_mix
 from epimend.analysis.misclassification.posterior import solve
 from epimend.analysis.misclassification.problem import Priors, Problem
-from epimend.analysis.misclassification.summary import methods, notes
+from epimend.analysis.misclassification.summary import model_facts, posterior_facts
 from epimend.core.errors import require_choice
-from epimend.core.files import PathLike
-from epimend.models.result import Result, Summary, require_level, side_by_side
+from epimend.facts.posterior import NotConverged
+from epimend.models.comparison import Analyses, Compared
+from epimend.models.summary import Summary
+from epimend.models.tables import require_level
+from epimend.report import cells
+from epimend.report.document import Block, Section, grid, picture
+from epimend.report.subject import Plots
 from epimend.stats.misclassification.sampling import Plan
 from epimend.stats.nuts import as_inference_data
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from epimend.report.style import Plot
 
 COEFFICIENT_PRIORS = ("intercept", "slope", "accuracy_intercept", "accuracy_slope")
 MOST_PRINTED_PATTERNS = 12
@@ -32,7 +37,7 @@ SHORT_HEADINGS = {
 }
 
 
-class Misclassified(Result):
+class Misclassified(Compared):
     """``table()`` holds the outcome model's log odds ratios.
 
     ``estimate`` and ``se`` are the posterior mean and SD, intervals are equal-tailed, and
@@ -69,12 +74,35 @@ class Misclassified(Result):
         return table.rename_axis("term")
 
     def random_effects(self, level: float = 0.95) -> pd.DataFrame:
-        """The SD of each random intercept, on the scale of log odds."""
+        """The SD of each random intercept, on the scale of log odds.
+
+        Parameters
+        ----------
+        level
+            Of the intervals.
+
+        Examples
+        --------
+        >>> sds = result.random_effects()
+        """
         return _described(self._mixture.draws[self._sds], level).rename_axis("parameter")
 
     def prevalence(self, level: float = 0.95) -> pd.DataFrame:
-        """The share of rows recorded as cases, and the true prevalence in a population that has
-        the main data's covariates, averaged over the distribution of the random intercepts."""
+        """The share of rows recorded as cases, and the true prevalence.
+
+        That is in a population with the main data's covariates, averaged over the distribution of
+        the random intercepts.
+
+        Parameters
+        ----------
+        level
+            Of the intervals.
+
+        Examples
+        --------
+        >>> result.prevalence().index.tolist()
+        ['recorded', 'corrected']
+        """
         table = _described(pd.DataFrame({"corrected": self._mixture.prevalence}), level)
         outcome = self.problem.outcome
         recorded = np.nanmean(outcome.response.y.evaluate(outcome.values()))
@@ -86,6 +114,15 @@ class Misclassified(Result):
 
         A continuous covariate is shown at the median of each of its thirds. ``at_most_chance``
         is the posterior probability that the two add up to 1 or less.
+
+        Parameters
+        ----------
+        level
+            Of the intervals.
+
+        Examples
+        --------
+        >>> table = result.accuracy()
         """
         patterns = self._mixture.patterns
         table = pd.DataFrame({"rows": patterns.rows})
@@ -96,11 +133,21 @@ class Misclassified(Result):
         return table.set_axis(pd.Index(patterns.labels, name="pattern"))
 
     def covariate_mix(self) -> pd.DataFrame:
-        """Covariate means in the main and validation data, and their difference in SDs."""
+        """Covariate means in the main and validation data, and their difference in SDs.
+
+        Examples
+        --------
+        >>> mix = result.covariate_mix()
+        """
         return covariate_mix(self.problem, self._mixture.models)
 
     def diagnostics(self) -> pd.DataFrame:
-        """Every non-latent parameter; with imputations, the worst value of any of them."""
+        """Every non-latent parameter; with imputations, the worst value of any of them.
+
+        Examples
+        --------
+        >>> rhat = result.diagnostics()["rhat"]
+        """
         posteriors, draws = self._mixture.posteriors, self._mixture.draws
         checks = [one.diagnostics for one in posteriors]
         noise = np.mean([one.mc_error**2 for one in checks], axis=0)
@@ -115,16 +162,12 @@ class Misclassified(Result):
         )
         return table.rename_axis("parameter")
 
-    def compare(self, exponentiate: bool = False, level: float = 0.95) -> pd.DataFrame:
-        """The uncorrected, constant and (if fitted) covariate-dependent analyses side by side.
-
-        The first call samples the other models.
-        """
-        return side_by_side(self.analyses, exponentiate, level)
+    def _analyses(self) -> Analyses:
+        return self.analyses
 
     @cached_property
     def analyses(self) -> dict[str, "Misclassified"]:
-        """The results behind `compare`."""
+        """Behind ``compare``: uncorrected, constant and, if fitted, covariate-dependent."""
         measures = self.problem.measures
         perfect = tuple(Measure(name, known=1.0) for name in MEASURES)
         if measures == perfect and self.problem.validation is None:
@@ -142,8 +185,19 @@ class Misclassified(Result):
     def prior_sensitivity(
         self, factors: Sequence[float] = (0.5, 4), priors: Sequence[str] = COEFFICIENT_PRIORS
     ) -> pd.DataFrame:
-        """How far each posterior mean moves, in posterior SDs, when the scales of ``priors`` are
-        multiplied by each of ``factors``. Each factor samples the model again."""
+        """How far each posterior mean moves, in posterior SDs, under other prior scales.
+
+        Parameters
+        ----------
+        factors
+            By which to multiply the scales. Each samples the model again.
+        priors
+            The scales to multiply.
+
+        Examples
+        --------
+        >>> shifts = result.prior_sensitivity([4])
+        """
         scales, table = asdict(self.problem.priors), self.diagnostics()[["estimate", "se"]].copy()
         priors = [priors] if isinstance(priors, str) else priors
         for name in priors:
@@ -155,7 +209,12 @@ class Misclassified(Result):
         return table
 
     def to_arviz(self) -> Any:
-        """The draws as an InferenceData (ArviZ 0.x) or a DataTree (ArviZ 1.x)."""
+        """The draws as an InferenceData (ArviZ 0.x) or a DataTree (ArviZ 1.x).
+
+        Examples
+        --------
+        >>> posterior = result.to_arviz().posterior
+        """
         draws, models = self._mixture.draws, self._mixture.models
         shape = draws.index.levshape
         blocks = {
@@ -174,11 +233,33 @@ class Misclassified(Result):
         groups: dict[str, Any] = {"posterior": posterior, "sample_stats": statistics}
         return as_inference_data(groups, dims=dims, coords=coords)
 
-    def plot(self, path: PathLike | None = None) -> "Figure":
-        """Trace plots of every non-latent parameter, saved to ``path`` if given."""
+    def _plots(self) -> Plots:
+        return {"traces": self._trace_plot} | super()._plots()
+
+    def _trace_plot(self) -> "Plot":
         from epimend.report.traces import trace_plot
 
-        return trace_plot(self.draws, self.diagnostics(), self._mixture.diverged, path)
+        return trace_plot(self.draws, self.diagnostics(), self._mixture.diverged)
+
+    def _pictures(self) -> list[Block]:
+        return [picture(self._coefficient_plot)]
+
+    def _sections(self) -> Iterator[Section]:
+        yield self._comparison()
+        rows = [
+            [name, f"Half-normal, scale {x:g}" if name == "sd" else f"Normal, mean 0, SD {x:g}"]
+            for name, x in asdict(self.problem.priors).items()
+        ]
+        priors = (
+            "Priors, for the parameters that the model has; continuous covariates standardised."
+        )
+        checks = f"Divergent draws: {self.divergences:,}. Coefficients are log odds."
+        blocks = [
+            grid(cells.Cells(["Parameters", "Prior"], rows, frozenset({0, 1})), priors),
+            grid(self.diagnostics().drop(columns=["ci_low", "ci_high"]), checks),
+            picture(self._trace_plot, "One line for each chain."),
+        ]
+        yield Section("Priors and sampler", blocks)
 
     def summary(self) -> Summary:
         accuracy = self.accuracy().drop(columns="at_most_chance")
@@ -192,14 +273,17 @@ class Misclassified(Result):
             caption: accuracy.rename(columns=SHORT_HEADINGS),
             "Covariate mix": self.covariate_mix(),
         }
+        problem, failure = self.problem, self._mixture.failure
         about = Summary(
             "Logistic regression of a misclassified outcome",
-            "Odds ratio",
-            tuple(methods(self.problem, self._mixture, self.seed)),
-            tuple(notes(self.problem, self._mixture)),
+            problem.outcome.response.ratio,
+            (*([NotConverged(failure)] if failure else ()), *model_facts(problem)),
             {caption: table for caption, table in tables.items() if len(table)},
         )
-        return self.problem.source.describe(about)
+        about = replace(
+            problem.source.describe(about), basis=replace(problem.source.basis, seed=self.seed)
+        )
+        return about.adding(*posterior_facts(problem, self._mixture, self.seed))
 
     def _refit(self, **changes: Any) -> "Misclassified":
         return Misclassified(replace(self.problem, **changes), self._plan, self.seed)

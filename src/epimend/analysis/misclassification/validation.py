@@ -9,6 +9,9 @@ from epimend.core.errors import DataError, OptionError, listing
 from epimend.data.column import Column
 from epimend.data.expression import Expression, Name, parse_expression
 from epimend.data.table import Table
+from epimend.facts.fact import Fact
+from epimend.facts.model import EventChosen
+from epimend.facts.posterior import OwnTruthUnused
 from epimend.models.model import Model
 
 
@@ -18,7 +21,7 @@ class Validation:
     internal: bool
     truth: FloatArray  # 0 or 1 for each row of the table; NaN where not validated
     recorded: FloatArray
-    notes: tuple[str, ...]
+    facts: tuple[Fact, ...]
 
     @property
     def rows(self) -> BoolArray:
@@ -49,7 +52,7 @@ def read_validation(outcome: Model, external: Table | None, truth: str | None) -
                 f"{main[name].quoted()} in the main data. Code it the same way in both."
             )
     recorded = response.y.evaluate(main.values_of(table.frame, response.outcome_variables))
-    true_values, notes = _true_values(expression, table, outcome)
+    true_values, facts = _true_values(expression, table, outcome)
     unread = np.where(np.isnan(true_values), 0.0, recorded)
     reason = "a reading is needed to compare with the truth"
     table.require_complete(Column(str(outcome.formula.response), "", unread), reason)
@@ -57,12 +60,10 @@ def read_validation(outcome: Model, external: Table | None, truth: str | None) -
         for name in expression.variables:
             table.require_complete(table[name], "every validation row needs its true value")
         if all(name in main for name in expression.variables):
-            notes.append(
-                f"The main data's own {truth!r} was not used; to use it, leave out validation=."
-            )
+            facts.append(OwnTruthUnused(truth))
     elif np.isnan(true_values).all():
         raise DataError(f"{truth!r} is empty. Fill it in for the rows that were validated.")
-    return Validation(table, external is None, true_values, recorded, tuple(notes))
+    return Validation(table, external is None, true_values, recorded, tuple(facts))
 
 
 def require_columns(table: Table, names: tuple[str, ...], purpose: str) -> None:
@@ -81,7 +82,7 @@ def _truth_expression(truth: str, table: Table) -> Expression:
     return expression
 
 
-def _true_values(truth: Expression, table: Table, outcome: Model) -> tuple[FloatArray, list[str]]:
+def _true_values(truth: Expression, table: Table, outcome: Model) -> tuple[FloatArray, list[Fact]]:
     """A column with the recorded outcome's own two codes is read as that outcome is."""
     if not isinstance(truth, Name):
         column = Column(truth.label, "", table.evaluate(truth))
@@ -94,7 +95,7 @@ def _true_values(truth: Expression, table: Table, outcome: Model) -> tuple[Float
             event = _levels(recorded)[int(meaning.argmax())]
             is_event = [*(level == event for level in _levels(column)), np.nan]
             values = np.array(is_event)[np.searchsorted(column.support, column.values)]
-            return values, [] if event == "1" else [f"The true event is {truth.label} = {event}."]
+            return values, [] if event == "1" else [EventChosen(truth.label, event, true=True)]
     if column.storage == "labels" or not set(column.support) <= {0, 1}:
         last = _levels(column)[-1] if column.is_quotable else "..."
         example = f'"{last}"' if column.storage == "labels" else last

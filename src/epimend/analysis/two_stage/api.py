@@ -1,53 +1,40 @@
 """The public ``two_stage``."""
 
-from collections.abc import Mapping
-from typing import Any
-
+from epimend.analysis.options import Pooling, TwoStageCall
 from epimend.analysis.source import Source, recorded_study
-from epimend.analysis.two_stage.estimation import Pooling, two_stage_of
+from epimend.analysis.two_stage.estimation import two_stage_of
 from epimend.analysis.two_stage.result import TwoStage
 from epimend.core.errors import (
     OptionError,
 )
-from epimend.data.formula import parse_formula
+from epimend.core.options import takes
 from epimend.data.quoting import takes_backticks
-from epimend.data.weights import Weights
 from epimend.models.model import Specification
 
 
 @takes_backticks
-def two_stage(
-    data: Any,
-    formula: str,
-    *,
-    study: str | None = None,
-    family: str | None = None,
-    weights: Weights = None,
-    cluster: str | None = None,
-    ties: str = "efron",
-    penalty: str | None = None,
-    order: str = "auto",
-    method: str = "reml",
-    interval: str = "hk",
-    kinds: Mapping[str, str] | None = None,
-    complete_cases: bool = False,
-    workers: int | None = None,
-) -> TwoStage:
+@takes(TwoStageCall)
+def two_stage(call: TwoStageCall) -> TwoStage:
     """Fit the model in each study, and meta-analyse the estimates term by term.
 
-    ``data`` is a data frame or imputations, which know their own ``study``. ``method`` and
-    ``interval`` are those of :func:`epimend.meta`; the other options, of :func:`epimend.fit`.
+    Imputations know their own ``study``.
 
-    Parameters
-    ----------
-    order : "auto", "rubin-first" or "meta-first"
-        By default Rubin's rules come first after imputation within studies. Otherwise the
-        imputations correlate the studies, and each completed data set is meta-analysed first.
+    Returns
+    -------
+    TwoStage
+        With ``studies`` and ``forest``; its table adds τ², I² and prediction limits.
+
+    Examples
+    --------
+    >>> import epimend as em
+    >>> pooled = em.simulate.meta(5, 100, seed=1)
+    >>> result = em.two_stage(pooled.complete, "y ~ x1 + x2", study="study")
+    >>> result.table()["studies"].tolist()
+    [5, 5, 5]
     """
-    pooling = Pooling(order, method, interval)
-    study = study or recorded_study(data)
+    study = call.study or recorded_study(call.data)
     if study is None:
         raise OptionError("two_stage needs study=, the column that names each row's study.")
-    specification = Specification(parse_formula(formula), family, weights, cluster, ties, penalty)
-    source = Source.of(data, specification, kinds, study, complete_cases)
-    return two_stage_of(source, study, pooling, workers)
+    specification = Specification.of(call.formula, call)
+    source = Source.of(call.data, specification, call.kinds, study, call.complete_cases)
+    return two_stage_of(source, study, call.part(Pooling, meta_method=call.method), call.workers)

@@ -1,37 +1,21 @@
 """Combines the studies' estimates, by meta-analysis and Rubin's rules in either order."""
 
-from dataclasses import dataclass
 from typing import NoReturn
 
 import numpy as np
 
-from epimend.analysis.meta.results import describe_method
+from epimend.analysis.options import Pooling
 from epimend.analysis.source import Source
 from epimend.analysis.study_fits import REASONS, fit_studies, informative_rows, relations_among
 from epimend.analysis.two_stage.result import ByStudy, TwoStage
 from epimend.analysis.two_stage.summary import describe
 from epimend.core.arrays import BoolArray, IntArray
-from epimend.core.errors import DataError, FormulaError, listing, require_choice
+from epimend.core.errors import DataError, FormulaError, listing
 from epimend.data.table import Groups
+from epimend.facts.studies import MetaAnalysed
 from epimend.models.sample import Sample
-from epimend.stats.meta import INTERVALS, METHODS, fit_meta
+from epimend.stats.meta import fit_meta
 from epimend.stats.rubin import rubin
-
-ORDERS = ("auto", "rubin-first", "meta-first")
-
-
-@dataclass(frozen=True)
-class Pooling:
-    """How the studies' estimates are combined."""
-
-    order: str = "auto"
-    method: str = "reml"
-    interval: str = "hk"
-
-    def __post_init__(self) -> None:
-        require_choice("order", self.order, ORDERS)
-        require_choice("method", self.method, METHODS)
-        require_choice("interval", self.interval, INTERVALS)
 
 
 def two_stage_of(source: Source, study: str, pooling: Pooling, workers: int | None) -> TwoStage:
@@ -48,7 +32,7 @@ def two_stage_of(source: Source, study: str, pooling: Pooling, workers: int | No
     order = valid and (valid if pooling.order == "auto" else pooling.order)
     estimates, variances, status = fits.estimates[0], fits.variances[0], fits.status.max(axis=0)
     fmi = mc_error = None
-    has_df = model.family == "gaussian" or model.clusters is not None
+    has_df = model.response.is_linear or model.clusters is not None
     own_df = np.where(has_df, fits.df[0, :, None], np.inf)
     if order:
         each = rubin(fits.estimates, fits.variances, fits.df.mean(axis=0)[:, None])
@@ -58,7 +42,7 @@ def two_stage_of(source: Source, study: str, pooling: Pooling, workers: int | No
     if order == "meta-first":
         m, k, p = fits.estimates.shape
         y, v = (x.mT.reshape(m * p, k) for x in (fits.estimates, fits.variances))
-        found = fit_meta(y, v, pooling.method, pooling.interval)
+        found = fit_meta(y, v, pooling.meta_method, pooling.interval)
         per_set = found.variance.reshape(m, p)
         rules = rubin(found.estimate.reshape(m, p), per_set, found.df.reshape(m, p).min(axis=0))
         coef, variance, df = rules.estimate, rules.total, rules.df
@@ -70,7 +54,7 @@ def two_stage_of(source: Source, study: str, pooling: Pooling, workers: int | No
         )
         predicted += rules.total - rules.within
     else:
-        found = fit_meta(estimates.T, variances.T, pooling.method, pooling.interval)
+        found = fit_meta(estimates.T, variances.T, pooling.meta_method, pooling.interval)
         coef, variance, df, weights = found.estimate, found.variance, found.df, found.weights
         tau2, i2 = found.heterogeneity.tau2, found.heterogeneity.i2
         predicted = found.prediction_variance
@@ -78,12 +62,12 @@ def two_stage_of(source: Source, study: str, pooling: Pooling, workers: int | No
             between = np.nansum(weights.T**2 * each.between, axis=0)
             fmi = (1 + 1 / source.m) * between / variance
             mc_error = np.sqrt(between / source.m)
-    if pooling.interval == "hk" and pooling.method != "fixed":
+    if pooling.interval == "hk" and pooling.meta_method != "fixed":
         # A study that stands alone keeps its own interval.
         used = weights.T > 0
         df = np.where(used.sum(axis=0) == 1, np.where(used, own_df, 0).max(axis=0), df)
     by_study = ByStudy(studies.labels, fits.sizes, estimates, variances, weights.T, status)
-    how = describe_method(pooling.method, pooling.interval)
+    how = MetaAnalysed(pooling.meta_method, pooling.interval)
     about = describe(source, study, fits, by_study, how, order, valid)
     return TwoStage(
         terms,
@@ -98,8 +82,7 @@ def two_stage_of(source: Source, study: str, pooling: Pooling, workers: int | No
         by_study,
         order,
         about,
-        source,
-        study,
+        source.m * bool(order),
     )
 
 

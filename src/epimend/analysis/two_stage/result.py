@@ -1,12 +1,13 @@
 """The result of ``two_stage``."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from epimend.analysis.source import Source
+from epimend.analysis.meta.results import forests
 from epimend.analysis.study_fits import FIRTH, REASONS
 from epimend.core.arrays import FloatArray, IntArray
 from epimend.core.errors import (
@@ -15,11 +16,15 @@ from epimend.core.errors import (
 )
 from epimend.core.files import PathLike
 from epimend.data.quoting import takes_backticks
-from epimend.models.result import Result, Summary, wald_table, with_prediction
+from epimend.facts.studies import FittedByStudy, MetaAnalysed
+from epimend.models.result import Result, effects_of
+from epimend.models.summary import Summary
+from epimend.models.tables import wald_table, with_prediction
+from epimend.report.document import Section
 from epimend.stats.meta import prediction_limits
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from epimend.report.style import Plot
 
 
 @dataclass(frozen=True)
@@ -54,8 +59,11 @@ class TwoStage(Result):
     by_study: ByStudy
     order: str | None
     about: Summary
-    source: Source
-    study: str
+    m: int  # imputations
+
+    @property
+    def se(self) -> FloatArray:
+        return np.sqrt(self.variance)
 
     def _table(self, level: float) -> pd.DataFrame:
         counts = (self.by_study.weights > 0).sum(axis=0)
@@ -68,7 +76,7 @@ class TwoStage(Result):
             "i2": self.i2,
         }
         shown = {name: values for name, values in extra.items() if values is not None}
-        table = wald_table(self.terms, self.coef, np.sqrt(self.variance), self.df, level, shown)
+        table = wald_table(self.terms, self.coef, self.se, self.df, level, shown)
         return with_prediction(table, low, high).assign(studies=counts)
 
     def summary(self) -> Summary:
@@ -76,7 +84,20 @@ class TwoStage(Result):
 
     @takes_backticks
     def studies(self, term: str | None = None, level: float = 0.95) -> pd.DataFrame:
-        """Each study's estimate and weight, for one term or for all, and why any has none."""
+        """Each study's estimate and weight, and why any has none.
+
+        Parameters
+        ----------
+        term
+            By default, all.
+        level
+            Of the intervals.
+
+        Examples
+        --------
+        >>> round(result.studies("x1")["weight"].sum())
+        1
+        """
         if term is None:
             return pd.concat(
                 {each: self.studies(each, level) for each in self.terms}, names=["term"]
@@ -90,15 +111,38 @@ class TwoStage(Result):
         return table.assign(weight=own.weights[:, k], n=own.sizes, note=notes).rename_axis("study")
 
     @takes_backticks
-    def forest(self, term: str, path: PathLike | None = None, title: str | None = None) -> "Figure":
-        """One term's forest plot, also saved if ``path`` names an SVG, PNG or PDF file."""
+    def forest(self, term: str, path: PathLike | None = None, title: str | None = None) -> "Plot":
+        """One term's forest plot.
+
+        Parameters
+        ----------
+        term
+            As in :meth:`table`.
+        path
+            An SVG, PNG or PDF file to save it in.
+        title
+            By default, the term.
+
+        Examples
+        --------
+        >>> figure = result.forest("x1")
+        """
         from epimend.report.forest import forest_plot
+        from epimend.report.style import saved
 
         studies, pooled = self.studies(term), self.table().loc[term].rename("Overall")
-        marked = studies["note"] == REASONS[FIRTH]
+        marked = self.by_study.status[:, self.terms.index(term)] == FIRTH
         studies.index = studies.index + np.where(marked, " *", "")
-        footnotes = [line for line in self.about.methods if line.startswith("Fitted in")]
+        footnotes = [
+            " ".join(
+                x.brief() for x in self.about.facts if isinstance(x, FittedByStudy | MetaAnalysed)
+            )
+        ]
         if np.isfinite(pooled["tau2"]):
             footnotes.append(f"Heterogeneity: τ² = {pooled['tau2']:.3g}, I² = {pooled['i2']:.0%}.")
         footnotes += [f"* {REASONS[FIRTH]}."] * bool(marked.any())
-        return forest_plot(studies, pooled, self.about.ratio, footnotes, title or term, path)
+        return saved(forest_plot(studies, pooled, self.about.ratio, footnotes, title or term), path)
+
+    def _sections(self) -> Iterator[Section]:
+        yield forests(effects_of(self), self.forest)
+        yield from super()._sections()

@@ -1,4 +1,4 @@
-"""The sentences that say how the studies were combined, and which were left out."""
+"""The facts of how the studies were combined, and which were left out."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -9,16 +9,23 @@ from epimend.analysis.adjustment import unmeasured_by_study
 from epimend.analysis.source import Source
 from epimend.analysis.study_fits import (
     FIRTH,
-    REASONS,
     StudyFits,
 )
 from epimend.analysis.two_stage.result import ByStudy
-from epimend.core.errors import (
-    counted,
-    listing,
-)
 from epimend.data.design import Design
-from epimend.models.result import Summary
+from epimend.facts.fact import Fact, Names
+from epimend.facts.studies import (
+    FirthInStudies,
+    FittedByStudy,
+    MetaAnalysed,
+    NeverMeasured,
+    NoWeight,
+    OneStudy,
+    OrderOverruled,
+    PoolingOrder,
+    PredictionIntervals,
+)
+from epimend.models.summary import Summary
 
 
 def describe(
@@ -26,42 +33,41 @@ def describe(
     study: str,
     fits: StudyFits,
     own: ByStudy,
-    how: str,
+    how: MetaAnalysed,
     order: str | None,
     valid: str | None,
 ) -> Summary:
-    about = source.describe(source.model.describe(int(fits.sizes.sum()), fits.events, None))
+    about = source.describe(source.model.describe(int(fits.sizes.sum()), fits.events))
     used = int((own.weights > 0).any(axis=1).sum())
-    methods = [f"Fitted in each of {counted(used, 'study')}. {how}"]
-    notes = []
-    if order:
-        first = "Rubin's rules in each study, then meta-analysis"
-        last = "Meta-analysis of each imputation, then Rubin's rules"
-        methods.append(f"{first if order == 'rubin-first' else last} ({order}).")
-    if order != valid:
-        notes.append(f"order={order!r} was asked for; these imputations call for {valid!r}.")
-    if used == 1:
-        notes.append("With one study, heterogeneity is not estimable.")
+    counts = (own.weights > 0).sum(axis=0)
+    facts: list[Fact] = [FittedByStudy(used), how]
+    facts += [PredictionIntervals()] * bool(how.method != "fixed" and counts.max() > 2)
+    if order and valid:
+        facts += [PoolingOrder(order), *[OrderOverruled(order, valid)] * (order != valid)]
+    facts += [OneStudy()] * (used == 1)
     lacking = unmeasured_by_study(source.model, source.model.table.groups(study))
     for name in source.changing:
         where = [x for k, x in enumerate(own.labels) if name in lacking[k] and own.weights[k].any()]
         if where:
-            notes.append(f"Estimates for {name!r} in {listing(where, 12)} rest on imputed values.")
-    notes += _study_notes(source.model.design, own)
-    return replace(about, title=f"Two-stage meta-analysis: {about.title}").adding(methods, notes)
+            facts.append(NeverMeasured(name, tuple(where)))
+    facts += _study_facts(source.model.design, own)
+    return replace(about, title=f"Two-stage meta-analysis: {about.title}").adding(*facts)
 
 
-def _study_notes(design: Design, own: ByStudy) -> Iterator[str]:
+def _study_facts(design: Design, own: ByStudy) -> Iterator[Fact]:
     terms, reasons = np.array(design.names), own.reasons()
     for block in design.blocks:
         if block.term[0].calls("within"):  # a study is not expected to estimate another's centres
             reasons[:, block.columns] = ""
-    grouped: dict[tuple[str, str], list[str]] = {}
-    for label, each in zip(own.labels, reasons, strict=True):
+    grouped: dict[tuple[Names, str, bool], list[str]] = {}
+    for label, each, status in zip(own.labels, reasons, own.status, strict=True):
         for reason in filter(None, dict.fromkeys(each)):
-            which = "any term" if (each == reason).all() else listing(terms[each == reason])
-            grouped.setdefault((which, reason), []).append(label)
-    for (which, reason), labels in grouped.items():
-        verdict = "For" if reason == REASONS[FIRTH] else "No weight for"
-        noun = "study" if len(labels) == 1 else "studies"
-        yield f"{verdict} {which} in {noun} {listing(labels, 12)}: {reason}."
+            chosen = each == reason
+            which = () if chosen.all() else tuple(terms[chosen].tolist())
+            grouped.setdefault((which, reason, status[chosen][0] == FIRTH), []).append(label)
+    for (which, reason, firth), labels in grouped.items():
+        yield (
+            FirthInStudies(which, tuple(labels))
+            if firth
+            else NoWeight(which, tuple(labels), reason)
+        )

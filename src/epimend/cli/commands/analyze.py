@@ -1,11 +1,10 @@
-from dataclasses import asdict
-from typing import Any
+from typing import Annotated, Any
 
+from epimend.analysis.options import AnalyzeCall
 from epimend.cli import options as o
 from epimend.cli.findings import IMPUTATION_PLOTS, Findings, Offers
 from epimend.cli.further import Further
 from epimend.cli.reading import Reading, holds_imputations
-from epimend.cli.values import count_or_word
 from epimend.core.errors import OptionError
 
 _FURTHER = ("compare", "contrast", "curve", "kaplan-meier", "predict", "proportional-hazards")
@@ -21,13 +20,8 @@ def command(
     *,
     file: o.File,
     formula: o.FormulaText,
-    m: o.CountOrAuto = "auto",
-    modelling: o.Modelling,
-    imputing: o.Imputing,
-    fitting: o.Fitting,
-    pooling: o.Pooling,
+    options: Annotated[o.Keywords, AnalyzeCall],
     further: Further,
-    running: o.Running,
     reading: Reading,
 ) -> Findings:
     """Estimate a model despite gaps and errors.
@@ -36,15 +30,12 @@ def command(
     """
     from epimend.analysis.analyze import analyze
 
-    options = asdict(modelling) | asdict(fitting) | asdict(pooling)
-    options |= imputing.keywords() | running.keywords()
     requests = further.requests(reading)
     data = reading.read_any(file)
-    if further.per_study and imputing.study is None and not holds_imputations(file):
+    if further.per_study and options["study"] is None and not holds_imputations(file):
         raise OptionError("--per-study needs --study.")
-    analysis = analyze(data, formula, m=count_or_word(m), **options)
+    analysis = analyze(data, formula, **options)
     findings = Findings.of(analysis, analysis.seed)
-    findings.add_plots(analysis, ("coefficients", *IMPUTATION_PLOTS))
     findings.plots["forest"] = lambda: [analysis.forest(x) for x in _by_study(analysis, further)]
     if further.compare:
         findings.add_comparison(analysis)
@@ -56,7 +47,7 @@ def command(
 
 
 def _by_study(analysis: Any, further: Further) -> list[str]:
-    from epimend.report.estimates import effects_of
+    from epimend.models.result import effects_of
 
     if not analysis.plan.is_two_stage:
         raise OptionError(
@@ -69,8 +60,8 @@ def _by_study(analysis: Any, further: Further) -> list[str]:
 def _add_studies(findings: Findings, analysis: Any, terms: list[str]) -> None:
     import pandas as pd
 
-    from epimend.models.result import exponentiated
     from epimend.report import cells
+    from epimend.report.ratios import exponentiated
 
     def table(exponentiate: bool = False, level: float = 0.95) -> pd.DataFrame:
         found = pd.concat({term: analysis.studies(term, level) for term in terms}, names=["term"])

@@ -1,10 +1,9 @@
 import re
 import shlex
-from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
+from epimend.analysis.options import CheckCall
 from epimend.cli import options as o
-from epimend.cli import values
 from epimend.cli.findings import Findings, Offers, Part
 from epimend.cli.reading import Reading
 
@@ -17,26 +16,30 @@ OFFERS = Offers(tables=("columns", "study"), plots=("missingness",))
 def command(
     *,
     file: o.File,
-    study: o.Study = None,
-    kind: o.Kind = None,
-    limit: o.Limit = None,
+    options: Annotated[o.Keywords, CheckCall],
     reading: Reading,
 ) -> Findings:
     """Show how a file is read, and its gaps."""
     from epimend.analysis.check import check
 
-    kinds, limits = (
-        values.by_name("--kind", kind),
-        values.by_name("--limit", limit, values.interval),
-    )
-    found = check(reading.read(file), study, kinds=kinds, limits=limits)
+    found = check(reading.read(file), **options)
     parts = [
         Part("columns", repr(found), found.table, found.summary().notes),
         Part("study", "", lambda *_: found.by_study()),
     ]
-    given = asdict(reading) | {"study": study, "kind": kind, "limit": limit}
-    advice = _next_step(found, str(file), _as_arguments(given))
-    return Findings(parts, plots={"missingness": lambda: [found.plot()]}, remark=advice)
+    advice = _next_step(found, str(file), _as_arguments(reading.options | _as_typed(options)))
+    return Findings(parts, subject=found, remark=advice)
+
+
+def _as_typed(options: o.Keywords) -> dict[str, Any]:
+    def span(ends: tuple[float | None, float | None]) -> str:
+        return ":".join("" if x is None else f"{x:.15g}" for x in ends).removesuffix(":")
+
+    return {
+        "study": options["study"],
+        "kind": [f"{name}={kind}" for name, kind in (options["kinds"] or {}).items()],
+        "limit": [f"{name}={span(ends)}" for name, ends in (options["limits"] or {}).items()],
+    }
 
 
 def _as_arguments(given: dict[str, Any]) -> list[str]:

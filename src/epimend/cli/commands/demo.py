@@ -1,10 +1,12 @@
+from typing import Annotated
+
 from epimend.cli import options as o
 from epimend.cli.findings import Findings, Offers, Part, comparison_text
 
 OFFERS = Offers(report=True)
 
 
-def command(seed: o.Seed = 1) -> Findings:
+def command(seed: Annotated[int | None, o.option("Of the simulated data.", "N")] = 1) -> Findings:
     """Analyse a simulated cohort, beside the truth."""
     from epimend.analysis.analyze import analyze
     from epimend.core.parallel import resolve_seed

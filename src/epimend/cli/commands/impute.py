@@ -1,4 +1,3 @@
-from dataclasses import asdict
 from typing import Annotated
 
 from typer import Argument
@@ -6,6 +5,7 @@ from typer import Argument
 from epimend.cli import options as o
 from epimend.cli.findings import IMPUTATION_PLOTS, Findings, Offers, Part
 from epimend.cli.reading import Reading, renumbered
+from epimend.imputation.options import ImputeCall
 
 OFFERS = Offers(
     tables=("models",),
@@ -22,24 +22,17 @@ def command(
     formula: Annotated[
         str | None, Argument(metavar="[FORMULA]", help="The analysis that is to follow.")
     ] = None,
-    m: o.Count = 20,
-    modelling: o.Modelling,
-    imputing: o.Imputing,
-    running: o.Running,
+    options: Annotated[o.Keywords, ImputeCall],
     reading: Reading,
 ) -> Findings:
     """Write completed data sets, also for R or Stata."""
     from epimend.imputation.api import impute
-    from epimend.report.terminal import paragraphs
 
-    options = asdict(modelling) | imputing.keywords() | running.keywords()
-    imputations = impute(reading.read(file), formula, m=m, **options)
-    findings = Findings(
+    imputations = impute(reading.read(file), formula, **options)
+    return Findings(
         [Part("models", "", lambda *_: imputations.models())],
         subject=imputations,
         data=renumbered(imputations, first=0),
-        remark=paragraphs(repr(imputations).splitlines()),
+        remark=repr(imputations),
         seed=imputations.seed,
     )
-    findings.add_plots(imputations, IMPUTATION_PLOTS)
-    return findings

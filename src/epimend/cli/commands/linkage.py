@@ -2,10 +2,10 @@ from typing import Annotated
 
 from typer import Argument
 
+from epimend.analysis.options import LinkageCall
 from epimend.cli import options as o
 from epimend.cli.findings import Findings, Offers
 from epimend.cli.reading import Reading
-from epimend.cli.values import by_name
 from epimend.core.errors import DataError, counted
 
 OFFERS = Offers(data="The data with a column linkage_weight.")
@@ -15,15 +15,14 @@ def command(
     *,
     file: o.File,
     formula: Annotated[str, Argument(metavar="FORMULA", help='Such as "traced ~ age + sex".')],
-    lost: Annotated[str, o.option("A yes-or-no column, or a condition: who was lost.", "COLUMN")],
-    kind: o.Kind = None,
+    options: Annotated[o.Keywords, LinkageCall],
     reading: Reading,
 ) -> Findings:
     """Add weights for people lost to follow-up."""
     from epimend.analysis.linkage import linkage_weights
 
     data = reading.read(file)
-    weights = linkage_weights(data, formula, lost=lost, kinds=by_name("--kind", kind))
+    weights = linkage_weights(data, formula, **options)
     if weights.name in data:
         raise DataError(f"The data already have a column {weights.name!r}. Rename or remove it.")
     remark = (

@@ -1,10 +1,10 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 
+from epimend.analysis.options import MetaCall
 from epimend.cli import options as o
 from epimend.cli.findings import Findings, Offers, Part
 from epimend.cli.reading import Reading
-from epimend.cli.values import by_name
 from epimend.core.errors import OptionError, listing
 
 if TYPE_CHECKING:
@@ -38,18 +38,10 @@ def command(
     se: Annotated[
         o.Texts, o.option("Their standard errors, instead of variances.", "COLUMN")
     ] = None,
-    study: o.Study = None,
-    method: Annotated[str, o.option("reml, ml, pm, dl or fixed.")] = "reml",
-    interval: o.Interval = "hk",
-    moderators: Annotated[str | None, o.option('Such as "latitude + design".', "TERMS")] = None,
-    correlation: Annotated[
-        float | None, o.option("The within-study correlation to assume between outcomes.", "R")
+    study: Annotated[
+        str | None, o.option("The column of labels for the studies.", "COLUMN")
     ] = None,
-    between: Annotated[
-        str, o.option("unstructured, or diagonal for uncorrelated outcomes.")
-    ] = "unstructured",
-    ratio: o.Ratio = None,
-    kind: o.Kind = None,
+    options: Annotated[o.Keywords, MetaCall],
     per_study: o.PerStudy = False,
     leave_one_out: Annotated[
         bool, o.flag("--leave-one-out", "Print the result without each study in turn.")
@@ -71,26 +63,14 @@ def command(
             "Name the columns with --estimate and one of --variance or --se. The file has "
             f"{listing(data.columns, 12)}."
         )
-    result = meta(
-        estimates,
-        variances,
-        method,
-        interval,
-        se=errors,
-        studies=study or _usual("study", data),
-        data=data,
-        moderators=moderators,
-        correlation=correlation,
-        between=between,
-        ratio=ratio,
-        kinds=by_name("--kind", kind),
-    )
+    labels = study or _usual("study", data)
+    result = meta(estimates, variances, se=errors, studies=labels, data=data, **options)
     findings = Findings.of(result)
     findings.plots["forest"] = lambda: _forests(result)
     if leave_one_out:
         _add_omissions(findings, result)
     if per_study:
-        shown = cells.studies(result.studies(), ratio)
+        shown = cells.studies(result.studies(), result.ratio)
         findings.add_table("per-study", "Each study", shown, result.studies)
     return findings
 
@@ -106,7 +86,9 @@ def _usual(role: str, data: "pd.DataFrame") -> o.Texts:
 
 
 def _forests(result: Any) -> list[Any]:
-    if not hasattr(result, "forest"):
+    from epimend.analysis.meta.results import MetaRegression
+
+    if isinstance(result, MetaRegression):
         raise OptionError("A meta-regression has no forest plot. Drop --forest or --moderators.")
     outcomes = result.given.outcomes
     return [result.forest()] if len(outcomes) == 1 else list(map(result.forest, outcomes))
@@ -114,9 +96,10 @@ def _forests(result: Any) -> list[Any]:
 
 def _add_omissions(findings: Findings, result: Any) -> None:
     """They are printed in place of the overall result."""
+    from epimend.analysis.meta.results import MetaAnalysis
     from epimend.report import cells, terminal
 
-    if not hasattr(result, "leave_one_out"):
+    if not isinstance(result, MetaAnalysis):
         raise OptionError("--leave-one-out needs a single outcome and no moderators.")
     table = result.leave_one_out(exponentiate=result.ratio is not None)
     table = table[["estimate", "ci_low", "ci_high", "p_value", "tau2", "i2"]]

@@ -1,10 +1,12 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 
+from epimend.analysis.options import RATIO
 from epimend.cli import options as o
 from epimend.cli.findings import Findings, Offers
 from epimend.cli.reading import Reading
 from epimend.core.errors import DataError, OptionError, listing
+from epimend.models.options import PoolCall
 
 if TYPE_CHECKING:
     from epimend.data.table import Table
@@ -18,8 +20,8 @@ def command(
     estimate: Annotated[str, o.option("With ratios as logarithms.", "COLUMN")] = "estimate",
     se: Annotated[str, o.option("The standard errors.", "COLUMN")] = "se",
     term: Annotated[str | None, o.option("Names each row's term, if several.", "COLUMN")] = None,
-    df: Annotated[float | None, o.option("Of one complete data set's analysis.", "N")] = None,
-    ratio: o.Ratio = None,
+    options: Annotated[o.Keywords, PoolCall],
+    ratio: Annotated[str | None, o.option(RATIO.meaning)] = None,
     reading: Reading,
 ) -> Findings:
     """Pool other programs' fits by Rubin's rules.
@@ -48,10 +50,8 @@ def command(
             "one row for each imputation."
         )
     by_term = ({x: own[each] for x, each in rows.items()} for own in (estimates, errors**2))
-    result = pool(*map(pd.DataFrame, by_term), df=df)
-    findings = Findings.of(replace(result, about=replace(result.about, ratio=ratio)))
-    findings.plots["coefficients"] = lambda: [findings.subject.plot()]
-    return findings
+    result = pool(*map(pd.DataFrame, by_term), **options)
+    return Findings.of(replace(result, about=replace(result.about, ratio=ratio)))
 
 
 def _without_numbering(frame: Any) -> Any:

@@ -2,10 +2,12 @@ from typing import Annotated, Any
 
 from typer import Argument
 
+from epimend.analysis.options import Resuming
 from epimend.cli import options as o
 from epimend.cli.findings import Findings, Offers
 from epimend.cli.values import by_name
 from epimend.core.errors import EpimendError, OptionError
+from epimend.core.options import Parallel, Seeded
 
 OFFERS = Offers(tables=("performance",), plots=("performance",), report=True)
 
@@ -21,22 +23,18 @@ def command(
             "auxiliary, categories, skewed, skewed-outcome, change, risk-ratio or competing.",
         ),
     ],
-    runs: o.Runs = 1000,
+    runs: Annotated[int, o.option("How many data sets.", "N")] = 1000,
     set: Annotated[o.Texts, o.option("A setting of the generator, as n=500.", "NAME=VALUE")] = None,
     analysis: Annotated[o.Texts, o.option("Run only this analysis.")] = None,
     m: Annotated[int | None, o.option("How many imputations.", "N", "--m", "-m")] = None,
-    checkpoint: o.Checkpoint = None,
-    running: o.Running,
+    options: Annotated[o.Keywords, Resuming, Seeded, Parallel],
 ) -> Findings:
     """Measure bias and coverage on a known truth."""
     from epimend.simulate.designs import run
 
     settings = by_name("--set", set, _value)
     try:
-        study = run(
-            design, runs, analyses=analysis or (), m=m, checkpoint=checkpoint,
-            **running.keywords(), **settings,
-        )  # fmt: skip
+        study = run(design, runs, analyses=analysis or (), m=m, **options, **settings)
     except Exception as error:
         # Failed analyses are counted as runs, so what escapes is the generator's complaint.
         if isinstance(error, EpimendError) or not settings:

@@ -5,7 +5,6 @@ import sys
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -16,15 +15,14 @@ from epimend.core.errors import DataError, OptionError, listing, suggestion
 from epimend.core.files import STANDARD_INPUT
 from epimend.data.column import MISSING_WORDS, NUMBER
 
-MissingCodes = Iterable[Any] | Mapping[str, Any] | str | float | None
-
 
 @dataclass(frozen=True)
 class Reading:
-    """One call of ``read``."""
+    """One file as it is being read."""
 
     path: Path
-    missing: Mapping[str, Any] | list[Any]
+    missing: list[Any]  # in every column
+    missing_by_column: Mapping[str, Any]
     sheet: str | int | None
     header_row: int | None
     separator: str | None
@@ -42,7 +40,7 @@ class Reading:
 
     def content(self) -> bytes:
         is_piped = str(self.path) == STANDARD_INPUT
-        return unpacked(_all_of(sys.stdin) if is_piped else self.path.read_bytes())
+        return unpacked(sys.stdin.buffer.read() if is_piped else self.path.read_bytes())
 
     def chosen(self, noun: str, names: list[str], tables: list[str]) -> str:
         """The sheet, or R object, that was asked for; by default the only one with a table."""
@@ -58,8 +56,8 @@ class Reading:
 
     def missing_texts(self, column: str) -> list[str]:
         """Every spelling of a missing value in this column."""
-        codes = self.missing.get(column) if isinstance(self.missing, Mapping) else self.missing
-        return [*MISSING_WORDS, *(str(code).strip() for code in as_list(codes))]
+        codes = [*self.missing, *as_list(self.missing_by_column.get(column))]
+        return [*MISSING_WORDS, *(str(code).strip() for code in codes)]
 
     def missing_numbers(self, column: str) -> list[float]:
         """The codes that are numbers, so that "-99" also matches -99.0."""
@@ -72,11 +70,6 @@ class Reading:
                 with suppress(ValueError):  # such as 0000-00-00, which only text can hold
                     dates.append(np.datetime64(code))
         return np.array(dates, "datetime64[us]")
-
-
-@lru_cache(maxsize=1)  # a pipe can be read only once
-def _all_of(stream: Any) -> bytes:
-    return stream.buffer.read()
 
 
 def as_list(codes: Any) -> list[Any]:

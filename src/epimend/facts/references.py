@@ -65,5 +65,16 @@ REFERENCES = {
 }
 
 
-def cited_in(text: str) -> list[str]:
-    return [reference for name, reference in REFERENCES.items() if name in text]
+class Bibliography:
+    """Called where prose cites a paper, so that it knows which papers to list."""
+
+    def __init__(self) -> None:
+        self._cited: set[str] = set()
+
+    def __call__(self, *names: str, lead: str = "") -> str:
+        self._cited.update(REFERENCES[name] for name in names)
+        return f"({lead}{'; '.join(names)})"
+
+    @property
+    def references(self) -> list[str]:
+        return [reference for reference in REFERENCES.values() if reference in self._cited]

@@ -1,6 +1,7 @@
 """The categories that a report must not name, since they stand for one person or two."""
 
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,12 +10,16 @@ from epimend.data.factors import Distinct, Nested
 from epimend.data.formula import variables_of
 from epimend.data.groupings import STUDY_LIKE, holds_people
 from epimend.data.table import Table
-from epimend.models.model import Model
+
+if TYPE_CHECKING:
+    from epimend.models.model import Model
 
 FEWEST_PEOPLE = 3  # who share a label, before it is shown
 
 
-def private_labels(model: Model | None, table: Table | None, names: Sequence[str]) -> Iterator[str]:
+def private_labels(
+    model: "Model | None", table: Table | None, names: Sequence[str]
+) -> Iterator[str]:
     """Each private level of a model and of some columns, in every way that results write one."""
     if table is None:
         return
@@ -41,7 +46,7 @@ def private_labels(model: Model | None, table: Table | None, names: Sequence[str
             yield from (f"{factor.name}[{level}]", f'ref="{level}"', f"ref='{level}'")
 
 
-def _people(model: Model | None, table: Table) -> IntArray:
+def _people(model: "Model | None", table: Table) -> IntArray:
     """Each row's person, where clusters or random effects tell."""
     names = [model.specification.cluster, *model.formula.groups] if model else []
     for groups in (table.groups(name) for name in names if name):

@@ -1,0 +1,48 @@
+"""Logistic regression."""
+
+import numpy as np
+from scipy import special
+
+from epimend.core.arrays import BoolArray, FloatArray, IntArray
+from epimend.data.expression import Expression, Name, Values
+from epimend.data.formula import Formula
+from epimend.data.table import Table
+from epimend.facts.fact import Fact
+from epimend.models.families.outcomes import event_indicator
+from epimend.models.families.response import Link, Response
+from epimend.stats.glm import Binomial
+from epimend.stats.likelihood import Outcome
+
+
+def _expit_slope(log_odds: FloatArray) -> FloatArray:
+    return special.expit(log_odds) * special.expit(-log_odds)
+
+
+class BinomialResponse(Response):
+    name, adjective, ratio, glm = "binomial", "logistic", "Odds ratio", Binomial
+    link = Link("Risk", "log odds", special.expit, _expit_slope)
+    is_binary = True
+
+    @classmethod
+    def suits(cls, formula: Formula, table: Table) -> bool:
+        if formula.response is None:
+            return False
+        if isinstance(formula.response, Name):
+            column = table[formula.response.name]
+            return column.kind == "binary" or column.storage == "labels"
+        values = table.evaluate(formula.response)
+        return len(np.unique(values[~np.isnan(values)])) <= 2
+
+    def read_outcome(self, table: Table) -> tuple[Expression, list[Fact]]:
+        return event_indicator(self.formula.outcome[-1], table, survival=False)
+
+    def likelihood(
+        self, values: Values, weights: FloatArray | None, groups: IntArray | None = None
+    ) -> Outcome:
+        return Binomial(self.y.evaluate(values), weights, self.offset(values))
+
+    def needed_outcomes(self, y: FloatArray) -> list[BoolArray]:
+        return [y > 0, y == 0]
+
+
+FAMILY = BinomialResponse

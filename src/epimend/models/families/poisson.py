@@ -1,0 +1,42 @@
+"""Poisson regression, of counts or of risks."""
+
+import numpy as np
+
+from epimend.core.arrays import FloatArray, IntArray
+from epimend.core.errors import DataError
+from epimend.data.expression import Expression, Values
+from epimend.data.table import Table
+from epimend.facts.fact import Fact
+from epimend.models.families.outcomes import varying_numbers
+from epimend.models.families.response import Link, Response
+from epimend.stats.glm import Poisson
+from epimend.stats.likelihood import Outcome
+
+
+class PoissonResponse(Response):
+    name, adjective, ratio, glm = "poisson", "Poisson", "Rate ratio", Poisson
+    link = Link("Expected count", "log", np.exp, np.exp)
+    is_count = True
+
+    def read_outcome(self, table: Table) -> tuple[Expression, list[Fact]]:
+        outcome = self.formula.outcome[-1]
+        y = table.evaluate(outcome)
+        if (wrong := (y < 0) | (np.abs(y - np.rint(y)) > 1e-8)).any():
+            raise DataError(
+                f"A Poisson outcome is a count, but {outcome} is negative or fractional in "
+                f"{table.name_rows(wrong)}. For rates, model the count and add offset(log(time))."
+            )
+        return varying_numbers(outcome, table), []
+
+    def likelihood(
+        self, values: Values, weights: FloatArray | None, groups: IntArray | None = None
+    ) -> Outcome:
+        return Poisson(self.y.evaluate(values), weights, self.offset(values))
+
+    def imputed_as(self, table: Table) -> str:
+        """For risk ratios, Poisson's is only a working likelihood."""
+        risks = not self.offsets and np.nanmax(table.evaluate(self.formula.outcome[-1])) <= 1
+        return "binomial" if risks else self.name
+
+
+FAMILY = PoissonResponse

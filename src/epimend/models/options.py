@@ -1,0 +1,88 @@
+"""What a user can say about a model, beside its formula."""
+
+from collections.abc import Collection
+from dataclasses import field
+from typing import Annotated, Any
+
+from epimend.core.options import Group, Option
+from epimend.models import families
+
+
+class Sampling(Group):
+    weights: Annotated[
+        str | Collection[float] | None,
+        Option(
+            "The column of sampling weights (zero allowed), which gives sandwich standard errors.",
+            "COLUMN",
+            in_python="Or the weights themselves, as a Series or an array.",
+        ),
+    ] = None
+    cluster: Annotated[
+        str | None,
+        Option(
+            "The column that ties rows together, which gives sandwich standard errors.", "COLUMN"
+        ),
+    ] = None
+
+
+class Modelling(Sampling):
+    family: Annotated[
+        str | None,
+        Option(
+            "By default cox for Surv(), binomial for two values, and otherwise gaussian.",
+            choices=families.NAMES,
+        ),
+    ] = None
+
+
+class Estimating(Modelling):
+    ties: Annotated[str, Option("For tied event times.", choices=("efron", "breslow"))] = "efron"
+
+
+class Penalising(Estimating):
+    penalty: Annotated[
+        str | None, Option("For a term that separates the outcome.", choices=("firth",))
+    ] = None
+
+
+class Fitting(Penalising):
+    reml: Annotated[
+        bool, Option("For linear mixed models: REML, or maximum likelihood.", "", "--reml/--ml")
+    ] = True
+
+
+class OfFormula(Group):
+    data: Annotated[
+        Any,
+        Option(
+            "A pandas, Polars or Arrow table; or Imputations, or a table that stacks them.", None
+        ),
+    ] = field(kw_only=False)
+    formula: Annotated[str, Option('Such as "Surv(time, died) ~ log(cd4) + age".', None)] = field(
+        kw_only=False
+    )
+
+
+class PoolCall(Group):
+    fits: Annotated[
+        Any,
+        Option(
+            "Results of fit, statsmodels or lifelines. With variances, the estimates instead: m "
+            "numbers, or m rows with a column for each term.",
+            None,
+        ),
+    ] = field(kw_only=False)
+    variances: Annotated[
+        Any,
+        Option(
+            "Squared standard errors in the shape of the estimates, or m covariance matrices.", None
+        ),
+    ] = field(default=None, kw_only=False)
+    df: Annotated[
+        float | None,
+        Option(
+            "Degrees of freedom of the analysis of one complete data set.",
+            "X",
+            in_python="By default the fits' own, and infinite for plain numbers.",
+        ),
+    ] = None
