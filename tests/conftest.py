@@ -30,3 +30,16 @@ def run(capsys):
         return stop.value.code, captured.out, captured.err
 
     return call
+
+
+@pytest.fixture
+def methods():
+    """A result's Methods paragraph; after another's, what it adds to that."""
+    from epimend.facts.fact import paragraph
+    from epimend.facts.references import Bibliography
+
+    def text(result, after=None):
+        about = result.summary()
+        return paragraph(about.beyond(after.summary()) if after else about.facts, Bibliography())
+
+    return text

@@ -46,13 +46,13 @@ def missingness_map(gaps: pd.DataFrame, studies: Groups | None) -> pd.DataFrame:
     commonest = gaps.sum().sort_values(ascending=False, kind="stable").index[:MOST_COLUMNS]
     shown = gaps.loc[:, gaps.columns.isin(commonest)]
     if studies is None or not 1 < len(studies.labels) <= MOST_STUDIES:
-        return _commonest_patterns(shown, MOST_PATTERNS, FEWEST_ROWS)
+        return commonest_patterns(shown, MOST_PATTERNS, FEWEST_ROWS)
     levels = [np.bincount(studies.codes), studies.labels]
     index = pd.MultiIndex.from_arrays(levels, names=["rows", "study"])
     return missing_by_study(shown, studies).set_axis(index)
 
 
-def _commonest_patterns(gaps: pd.DataFrame, most: int, fewest_rows: int) -> pd.DataFrame:
+def commonest_patterns(gaps: pd.DataFrame, most: int, fewest_rows: int) -> pd.DataFrame:
     """The share missing in each pattern, indexed by its rows. A last row pools the rarer ones."""
     cells = gaps.to_numpy()
     packed = np.packbits(cells, axis=1)
