@@ -97,7 +97,7 @@ def test_within_study_imputation_ignores_the_other_studies(linear):
     ("extra", "across", "title"),
     [("", "within", "Two-stage"), ("+ C(study)", "stratified", "Linear regression"),
      ("+ study", "stratified", "Linear regression"),
-     ("+ (1 + x2 | study)", "mlmi", "Linear mixed")],
+     ("+ (1 + x2 | study)", "mixed", "Linear mixed")],
 )  # fmt: skip
 def test_the_formula_decides_the_stages_and_the_imputation(linear, extra, across, title):
     result = em.analyze(linear.data, f"{FORMULA} {extra}", study="study", m=3, seed=1)

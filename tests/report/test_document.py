@@ -81,7 +81,7 @@ def test_no_participant_appears(page):
     data.loc["row3", ["x", "y"]] = np.nan, 7.7777
     formula = "y ~ x + (1 | id)"
     complete = em.fit(data, formula, complete_cases=True)
-    assert "person0" in repr(complete)
+    assert "person0" not in repr(complete)
     plain = em.fit(data.dropna(), "y ~ x")
     further = complete, plain.predict(data.dropna()[:3]), plain.predict(data.dropna())
     report = page(em.analyze(data, formula, **QUICK), *further)
@@ -174,7 +174,7 @@ def test_only_studies_are_named_in_losses(page, column, named):
     data[column] = np.repeat([f"unit{k}" for k in range(10)], 6)
     data.loc[:5, "y"] = np.nan
     fit = pickle.loads(pickle.dumps(em.fit(data, f"y ~ x + (1 | {column})", complete_cases=True)))
-    assert "unit0" in repr(fit)
+    assert ("unit0" in repr(fit)) == named
     assert ("unit0" in page(fit).html) == named
 
 

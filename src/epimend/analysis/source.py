@@ -8,7 +8,6 @@ import numpy as np
 
 from epimend.core.arrays import BoolArray, FloatArray, IntArray
 from epimend.core.errors import DataError, counted, listing
-from epimend.core.notes import Confidential
 from epimend.data.design import Block
 from epimend.data.factors import Spline
 from epimend.data.formula import is_levels_of
@@ -98,8 +97,7 @@ class Source:
                     f"Values are missing in {losses}{by_group * named} Impute them with "
                     f"analyze() or impute(){other}."
                 )
-            note = f"Complete cases only, leaving out {losses}"
-            notes.append(note + by_group if named else Confidential(note + by_group, note))
+            notes.append(f"Complete cases only, leaving out {losses}{by_group * named}")
         return cls(model, np.flatnonzero(~lost), imputations, tuple(notes))
 
     def without_silent_studies(self, study: str | None) -> "Source":
@@ -136,7 +134,7 @@ class Source:
         note = f"The outcome never varies in {study} {labels}, {why}"
         if not holds_studies(study, model, self.imputations):
             count = counted(silent.sum(), "group")
-            note = Confidential(note, f"The outcome never varies in {count} of {study}, {why}")
+            note = f"The outcome never varies in {count} of {study}, {why}"
         rows = self.rows[~dropped[self.rows]]
         model = Model(model.specification, table)
         return replace(self, model=model, rows=rows, notes=(*self.notes, note))

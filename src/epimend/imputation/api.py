@@ -3,11 +3,14 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from epimend.data.formula import parse_formula
 from epimend.data.frames import as_frame
 from epimend.data.quoting import takes_backticks
 from epimend.data.table import Table
 from epimend.data.weights import Weights, with_weights
+from epimend.imputation.grouping import are_studies
 from epimend.imputation.imputations import Imputations
 from epimend.imputation.imputer import Imputer
 from epimend.imputation.options import Options
@@ -95,10 +98,12 @@ def impute(
 def model_and_options(
     data: Any, specification: Specification, options: Options
 ) -> tuple[Model, Options]:
-    """The model on a private copy of the data; its random effects name the study if need be."""
+    """The model on a private copy of the data; its random effects may name the studies."""
     groups = specification.formula.groups
-    if options.study is None and len(groups) == 1:
-        options = replace(options, study=groups[0])
     frame = as_frame(data).copy()
+    if options.study is None and len(groups) == 1:
+        sizes = np.bincount(Table(frame).groups(*groups).codes)
+        if options.across != "auto" or are_studies(groups[0], sizes):
+            options = replace(options, study=groups[0])
     table = specification.table(frame, options.kinds, options.limit_ranges, options.study)
     return Model(specification, table), options

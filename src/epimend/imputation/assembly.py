@@ -11,14 +11,11 @@ from epimend.data.expression import Name
 from epimend.data.formula import Survival, variables_of
 from epimend.data.table import Groups, Table
 from epimend.imputation.declare import Declared
-from epimend.imputation.longitudinal import (
-    FEWEST_REPEATS,
-    carried_forward,
-    neighbours,
-    whole_clusters,
-)
+from epimend.imputation.longitudinal import carried_forward, neighbours, whole_clusters
+from epimend.imputation.repeats import Repeats
 from epimend.imputation.variables import Continuous, Discrete, Variable
 from epimend.models.model import Model
+from epimend.stats.codes import FEWEST_REPEATS
 
 FEWEST_GROUPS = 20  # that have a value of their own, before another can be imputed one
 
@@ -111,11 +108,11 @@ class Assembly:
         )
         self.notes.append(f"{name!r} is the same throughout {where}, and stays so.")
 
-    def share_within(
-        self, clusters: IntArray, time: FloatArray | None, model: Model | None
-    ) -> None:
-        """Give one true value to rows that repeat one measurement; add other visits to the rest."""
-        order = None if time is None else np.lexsort((time, clusters))
+    def share_within(self, repeats: Repeats, model: Model | None, lags: bool) -> None:
+        """Give one true value to rows that repeat one measurement. With ``lags``, the readings
+        before and after each of the rest become variables too."""
+        clusters, times = repeats.codes, repeats.times
+        order = None if times is None else np.lexsort((times, clusters))
         response = model.response if model else None
         for name, variable in list(self.variables.items()):
             is_outcome = response is not None and name in response.outcome_variables
@@ -127,12 +124,13 @@ class Assembly:
             reading = self.table[name].values if stated else variable.recorded
             units = None if is_outcome else whole_clusters(reading, clusters)
             if units is not None:
-                self._repeat(variable, units, "each cluster")
+                self._repeat(variable, units, f"each {repeats.name}")
             elif order is not None and not misread and name not in self.surrogates:
                 intervals = response is not None and response.start is not None
                 if intervals and isinstance(variable, Continuous):
                     variable = self._with_runs(variable, carried_forward(reading, clusters, order))
-                for other, values in neighbours(variable, self.values[name], clusters, order):
+                others = neighbours(variable, self.values[name], clusters, order) if lags else ()
+                for other, values in others:
                     self.variables[other.name], self.values[other.name] = other, values
                     self.surrogates[other.name] = name
 

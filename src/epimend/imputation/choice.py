@@ -3,9 +3,16 @@
 import numpy as np
 
 from epimend.core.errors import DataError, OptionError, listing
-from epimend.imputation.options import MULTILEVEL
 from epimend.imputation.predictors import is_own_column
 from epimend.imputation.problem import Problem
+from epimend.imputation.sharing import (
+    AsAnalysed,
+    Borrowed,
+    MetaAnalysed,
+    Separate,
+    Sharing,
+    Stratified,
+)
 from epimend.imputation.variables import Continuous, Discrete, Variable
 
 # Each is per parameter of the imputation model.
@@ -17,27 +24,39 @@ FEWEST_REPLICATES = 10
 MOST_STUDIES_FOR_EM = 40
 
 
-def choose_method(problem: Problem, across: str | None) -> str:
+def choose_method(problem: Problem, sharing: Sharing) -> str:
     options = problem.options
     tailored = bool(options.models or options.predictors)
     if options.method == "emb":
-        _require_jointly_normal(problem, tailored, across)
+        _require_jointly_normal(problem, tailored, sharing)
     if options.method == "compatible" and problem.model is None:
         raise OptionError("method='compatible' needs the formula of the analysis.")
     if options.method in ("emb", "chained") or problem.model is None:
         return "chained" if options.method == "auto" else options.method
-    if across in MULTILEVEL:
+    if has_mixed_outcome(problem, sharing) and problem.model.formula.bars:
+        return "compatible"
+    if sharing.by_study:
         plain = all(outcome_can_predict(problem, x) for x in problem.uncertain.values())
         return "chained" if plain and is_linear(problem) else "compatible"
     if options.method == "compatible":
         return "compatible"
-    quick = across == "within" or few_studies(problem)
+    alone = isinstance(sharing, Separate)
+    quick = alone or few_studies(problem)
     if quick and not (tailored or options.cycles) and _moments_suffice(problem):
-        studies = problem.studies if across == "within" else None
+        studies = problem.studies if alone else None
         groups = np.zeros(problem.n, dtype=np.intp) if studies is None else studies.codes
         if _fewest_observed(problem, groups).min() >= VALUES_FOR_EMB * parameters(problem):
             return "emb"
     return "compatible"
+
+
+def has_mixed_outcome(problem: Problem, studies: Sharing) -> bool:
+    """Whether the outcome's model has random effects for rows that belong together."""
+    model, repeats = problem.model, problem.repeats
+    if model is None or repeats is None or model.response.is_survival or not repeats.recur:
+        return False
+    # Where studies are analysed one by one, how their effects differ matters more.
+    return bool(model.formula.bars) or not studies.by_study
 
 
 def outcome_can_predict(problem: Problem, variable: Variable) -> bool:
@@ -45,7 +64,8 @@ def outcome_can_predict(problem: Problem, variable: Variable) -> bool:
     weighing by the analysis model. For survival it weakens hazard ratios by a tenth or more."""
     model = problem.model
     assert model is not None
-    if model.response.is_survival or problem.options.method == "compatible":
+    grouped = problem.repeats is not None and bool(model.formula.bars)
+    if model.response.is_survival or grouped or problem.options.method == "compatible":
         return False
     straight = all(is_own_column(x, problem) for x in model.design.involving([variable.name]))
     return straight and not variable.latent
@@ -97,10 +117,10 @@ def _is_normal(variable: Variable) -> bool:
     )
 
 
-def _require_jointly_normal(problem: Problem, tailored: bool, across: str | None) -> None:
+def _require_jointly_normal(problem: Problem, tailored: bool, sharing: Sharing) -> None:
     remedy = "Leave method= at 'auto', or use 'compatible' or 'chained'."
-    if tailored or across in MULTILEVEL:
-        given = "models= or predictors=" if tailored else f"across={across!r}"
+    if tailored or sharing.by_study or isinstance(sharing, AsAnalysed):
+        given = "models= or predictors=" if tailored else f"across={sharing.across!r}"
         raise OptionError(f"method='emb' is one joint model, so it cannot take {given}. {remedy}")
     if problem.options.last_contact:
         raise OptionError(f"method='emb' cannot take last_contact=. {remedy}")
@@ -141,8 +161,17 @@ def unmeasured(problem: Problem) -> dict[str, list[str]]:
     return found
 
 
-def choose_across(problem: Problem) -> tuple[str | None, str]:
+def choose_sharing(problem: Problem) -> tuple[Sharing, str]:
     """How imputation treats the studies, and for a choice of ours, why."""
+    across, reason = _choose_across(problem)
+    if problem.studies is None:
+        return Sharing(), reason
+    ways = Separate(), AsAnalysed(), Stratified(problem.studies.codes)
+    offered = (*ways, Borrowed.of(problem), MetaAnalysed.of(problem))
+    return next(each for each in offered if each.across == across), reason
+
+
+def _choose_across(problem: Problem) -> tuple[str | None, str]:
     asked, studies, model = problem.options.across, problem.studies, problem.model
     if studies is None:
         if asked != "auto":
@@ -160,12 +189,18 @@ def choose_across(problem: Problem) -> tuple[str | None, str]:
         _require_a_spread(problem)
     if asked == "mlmi" and problem.weights is not None:
         raise OptionError("across='mlmi' cannot take weights. Use across='two-stage', which can.")
+    mixed = model is not None and studies.name in model.formula.groups
+    if asked == "mixed" and not mixed:
+        raise OptionError(
+            f"across='mixed' needs a formula with random effects, such as (1 | {studies.name})."
+        )
     if asked != "auto":
         return asked, ""
     if len(studies.labels) == 1 or not problem.uncertain:
         return "within", ""
-    mixed = model is not None and studies.name in model.formula.groups
-    if mixed:
+    if mixed and not absent and problem.options.method != "emb":
+        return "mixed", ""
+    if mixed and not absent:
         reason = "the analysis has random effects for them"
     elif absent:
         reason = f"some never measured {listing(absent)}"

@@ -3,17 +3,17 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from epimend.core.arrays import BoolArray, FloatArray, IntArray
+from epimend.core.arrays import BoolArray, FloatArray, IntArray, Rows
 from epimend.core.errors import OptionError, require_choice
 from epimend.imputation.variables import Continuous, Discrete, Variable
 from epimend.stats.categorical import Multinomial, Ordinal
 from epimend.stats.flexible.residuals import Residuals
 from epimend.stats.flexible.shrinkage import Misfit
-from epimend.stats.glm import Binomial, Gaussian, Poisson
+from epimend.stats.glm import Binomial, Gaussian, Poisson, softplus
 from epimend.stats.likelihood import Likelihood
 from epimend.stats.posterior import Draw, draw_parameters
 from epimend.stats.predictive import (
@@ -25,6 +25,9 @@ from epimend.stats.predictive import (
     matched_donors,
 )
 
+if TYPE_CHECKING:
+    from epimend.stats.mixed_gibbs import Layout
+
 FEWEST_FOR_MATCHING = 50  # observed values; fewer leave too few to choose from
 
 
@@ -34,7 +37,13 @@ class StudyCodes:
     fitted: IntArray  # of the rows of X
     new: IntArray  # of the rows of X_new
     varying: IntArray  # the columns whose coefficients matter most to let differ between studies
-    unchanging: bool  # X and y are the same at every visit
+
+
+@dataclass(frozen=True)
+class GroupRows:
+    fitted: "Layout"  # the rows of X
+    new: "Layout"  # the rows of X_new
+    constant: FloatArray | None  # by group: the one value that it has, or NaN
 
 
 @dataclass(frozen=True)
@@ -49,8 +58,28 @@ class Task:
     weights: FloatArray | None
     clusters: IntArray | None
     memory: dict[str, Any]  # kept between cycles, for warm starts
-    studies: StudyCodes | None = None
     spread: tuple[FloatArray, FloatArray] | None = None  # the variance's columns, (k, rows) each
+    unchanging: bool = False  # X and y are the same at every visit
+    studies: StudyCodes | None = None
+    groups: GroupRows | None = None
+
+    @property
+    def precision(self) -> FloatArray | None:
+        """Of each row, by the variance that its residuals have been found to need."""
+        residuals = self.memory.get("residuals", Residuals())
+        return None if self.spread is None else residuals.precision(self.spread[0])
+
+    def take(self, rows: Rows) -> "Task":
+        """With only some of the rows to learn from."""
+        studies, groups = self.studies, self.groups
+        return replace(
+            self,
+            y=self.y[rows],
+            X=self.X[rows],
+            weights=None if self.weights is None else self.weights[rows],
+            studies=studies and replace(studies, fitted=studies.fitted[rows]),
+            groups=groups and replace(groups, fitted=groups.fitted.take(rows)),
+        )
 
     def draw(self, likelihood: Likelihood, rng: np.random.Generator) -> Draw:
         previous = self.memory.get("draw")
@@ -64,8 +93,7 @@ Conditional = Callable[[Task, np.random.Generator], Predictive]
 
 def linear(task: Task, rng: np.random.Generator) -> Predictive:
     """With whatever variance and shape its residuals have been found to need."""
-    precision = task.spread and task.memory.get("residuals", Residuals()).precision(task.spread[0])
-    likelihood = Gaussian(task.y, task.weights)
+    likelihood, precision = Gaussian(task.y, task.weights), task.precision
     draw = task.draw(
         likelihood if precision is None else Gaussian(task.y, likelihood.weighted(precision)), rng
     )
@@ -144,16 +172,33 @@ def _categorical(
     return Categorical(model.log_probabilities(task.X_new, task.draw(model, rng).coef))
 
 
+def successive_choices(task: Task, log_odds_of: Callable[[Task, int], FloatArray]) -> Categorical:
+    """Several levels as a sequence of binary choices: this level, or one of those after it."""
+    assert isinstance(task.variable, Discrete)
+    levels = len(task.variable.support)
+    log_probabilities = np.zeros((levels, len(task.X_new)))
+    for level in range(levels - 1):
+        left = task.take(np.flatnonzero(task.y >= level)) if level else task
+        eta = log_odds_of(replace(left, y=(left.y > level).astype(float)), level)
+        log_probabilities[level:] -= softplus(eta)
+        log_probabilities[level + 1 :] += eta
+    return Categorical(log_probabilities)
+
+
 def count(task: Task, rng: np.random.Generator) -> Predictive:
-    """Poisson regression, widened to a negative binomial by any overdispersion."""
-    variable = task.variable
-    y = np.rint(variable.decode(task.y))
+    y = np.rint(task.variable.decode(task.y))
     # Weights call up the sandwich variance, which allows for the overdispersion too.
     model = Poisson(y, np.ones(len(y)) if task.weights is None else task.weights)
     draw = task.draw(model, rng)
-    eta = task.X @ draw.mode
-    excess = model.overdispersion(eta)
-    mean = np.exp(np.minimum(task.X_new @ draw.coef, eta.max() + 3))
+    return counts_around(task.variable, model, task.X @ draw.mode, task.X_new @ draw.coef)
+
+
+def counts_around(
+    variable: Variable, model: Poisson, fitted: FloatArray, new: FloatArray
+) -> Predictive:
+    """From log means: Poisson counts, widened to a negative binomial by any overdispersion."""
+    y, excess = model.y, model.overdispersion(fitted)
+    mean = np.exp(np.minimum(new, fitted.max() + 3))
 
     def sample(rng: np.random.Generator) -> FloatArray:
         rate = mean * rng.gamma(1 / excess, excess, len(mean)) if excess else mean

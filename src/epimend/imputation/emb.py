@@ -7,7 +7,7 @@ import numpy as np
 from epimend.core.arrays import FloatArray
 from epimend.core.errors import ConvergenceError, DataError, listing
 from epimend.imputation.predictor_matrix import PredictorMatrix
-from epimend.imputation.predictors import label_of, predictors_of, study_contrasts
+from epimend.imputation.predictors import label_of, mates_of, predictors_of, study_contrasts
 from epimend.imputation.problem import Problem
 from epimend.imputation.variables import Continuous, Discrete, Variable
 from epimend.stats.codes import bootstrap_weights
@@ -36,6 +36,11 @@ class EmBootstrap:
         self.notes: list[str] = []
         uncertain = problem.uncertain
         self.predictors = [p for p in predictors_of(problem) if p.variables.isdisjoint(uncertain)]
+        repeats, studies = problem.repeats, problem.studies
+        # Studies have a column each, and the visits before and after may be variables already.
+        known = repeats is None or (studies is not None and studies.name == repeats.name)
+        if repeats and not known and (repeats.times is None or problem.options.method != "emb"):
+            self.predictors += [x for each in uncertain.values() for x in mates_of(each, repeats)]
         parts = [self._known_columns()]
         self.places = []
         for variable in uncertain.values():

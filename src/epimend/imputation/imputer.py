@@ -1,5 +1,7 @@
 """From a table and options to imputations that can be extended on demand."""
 
+from dataclasses import replace
+
 import numpy as np
 from pandas.api import types
 
@@ -8,13 +10,14 @@ from epimend.core.errors import DataError, counted
 from epimend.core.parallel import resolve_seed, single_threaded
 from epimend.data.design import MOST_CELLS, MOST_COLUMNS
 from epimend.data.table import Table
-from epimend.imputation.choice import choose_across, choose_method, is_linear, unmeasured
+from epimend.imputation.choice import choose_method, choose_sharing, is_linear, unmeasured
 from epimend.imputation.declare import declared_errors
 from epimend.imputation.imputations import Imputations, Recipe, Record, Replaced
 from epimend.imputation.options import MOST_IMPUTATIONS, Options, require_count
 from epimend.imputation.posing import pose
 from epimend.imputation.problem import Problem
 from epimend.imputation.samplers import Cells, Sampler, WithinStudies, sampler_for
+from epimend.imputation.sharing import AsAnalysed, Separate, Sharing, Stratified
 from epimend.imputation.shifts import declared_shifts, shifted
 from epimend.imputation.variables import Continuous, Discrete
 from epimend.models.model import Model
@@ -30,6 +33,7 @@ _METHODS = {
 _ACROSS = {
     "within": "Each study was imputed on its own",
     "stratified": "Imputation gave each study an intercept and shared the other coefficients",
+    "mixed": "Imputation kept to the analysis's random effects for the studies",
     "mlmi": "Imputation borrowed across studies through mixed models (MLMI)",
     "two-stage": "Imputation borrowed across studies by meta-analysing each study's own models",
 }
@@ -47,19 +51,22 @@ class Imputer:
     ) -> None:
         self.table, self.seed = table, resolve_seed(seed)
         self.recipe = Recipe(model.specification if model else None, options, weights, cluster)
-        self.problem = problem = pose(table, model, options, weights, cluster)
-        self.across, self.reason = choose_across(problem)
-        self.method = choose_method(problem, self.across)
-        _require_room(problem, self.across)
+        problem = pose(table, model, options, weights, cluster)
+        self.sharing, self.reason = sharing, _ = choose_sharing(problem)
+        repeats = problem.repeats
+        if repeats and repeats.name == options.study and not isinstance(sharing, AsAnalysed):
+            problem = replace(problem, repeats=None)  # those groups are allowed for as studies
+        self.problem, self.method = problem, choose_method(problem, sharing)
+        _require_room(problem, sharing)
         self.corrected = list(declared_errors(options, list(table.names)))
         self.shifts = declared_shifts(problem)
         self.cells: dict[str, Replaced] = {}
         self.sampler: Sampler
         with single_threaded():
-            if self.across == "within":
+            if isinstance(sharing, Separate):
                 self.sampler = WithinStudies(problem, self.method, self.seed)
             else:
-                self.sampler = sampler_for(problem, self.method, self.seed, across=self.across)
+                self.sampler = sampler_for(problem, self.method, self.seed, sharing)
 
     def draw(self, m: int, workers: int | None) -> Imputations:
         """The first ``m`` imputations, drawing only those not drawn yet."""
@@ -143,9 +150,9 @@ class Imputer:
         for key, shift in options.shifts.items():
             methods.append(f"Imputed gaps in {key} were shifted by {shift:+g}.")
         notes = [*problem.notes, *account.notes]
-        if self.across:
-            methods.append(_ACROSS[self.across] + f", as {self.reason}" * bool(self.reason) + ".")
-        if self.across == "stratified" and (absent := unmeasured(problem)):
+        if across := self.sharing.across:
+            methods.append(_ACROSS[across] + f", as {self.reason}" * bool(self.reason) + ".")
+        if isinstance(self.sharing, Stratified) and (absent := unmeasured(problem)):
             notes.append(
                 f"Studies that never measured {', '.join(absent)} were given the average "
                 "intercept, which ignores how studies differ; across='mlmi' does not."
@@ -160,7 +167,7 @@ class Imputer:
             seed=self.seed,
             formula=model.formula.text if model else None,
             study=options.study,
-            across=self.across,
+            across=across,
             cycles=account.cycles,
             variables=[
                 name for name in (*problem.values, *problem.recodings) if name in self.table
@@ -174,14 +181,14 @@ class Imputer:
         )
 
 
-def _require_room(problem: Problem, across: str | None) -> None:
+def _require_room(problem: Problem, sharing: Sharing) -> None:
     """Refuse imputation models too wide to fit, before any of them is built."""
     widths = {
         f"the levels of {name!r}": len(variable.support)
         for name, variable in problem.variables.items()
         if isinstance(variable, Discrete) and (len(variable.rows) or name in problem.auxiliary)
     }
-    if across == "stratified" and problem.studies:
+    if isinstance(sharing, Stratified) and problem.studies:
         widths["the studies, under across='stratified'"] = len(problem.studies.labels)
     width = len(problem.variables) + sum(widths.values())
     if problem.uncertain and (width > MOST_COLUMNS or width * problem.n > MOST_CELLS):

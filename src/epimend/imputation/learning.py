@@ -56,6 +56,7 @@ class Pilot:
         kept = [k for k, x in enumerate(loop.witnesses) if not k or drawn & x.variables]
         loop.witnesses = [loop.witnesses[k] for k in kept]
         self.chain.memories, self.chain.trace = [self.chain.memories[k] for k in kept], []
+        loop.resting(self.chain)
 
     def _margin(self, variable: Variable) -> Margin | None:
         values = self.space.read(variable.name, slice(None))
@@ -134,11 +135,13 @@ class Pilot:
             return {}
         noise = None if variable.censoring else variable.noise
         readings = (variable.recorded[rows], noise.variance()[rows]) if noise else None
-        fit = Fit(self.space.read, rows, task.X, task.weights, misfit, readings)
+        marginal = task.memory.pop("evidence of misfit", lambda: None)()
+        fit = Fit(self.space.read, rows, task.X, task.weights, misfit, readings, marginal)
         guessed = step.model_name == "ordinal" and variable.name not in step.problem.options.ordinal
         if guessed and step.form.defies_order(fit, self.margins):
             task.memory.clear()
-            return {"model_name": "multinomial", "model": CONDITIONALS["multinomial"]}
+            unordered = step.modelled("multinomial", CONDITIONALS["multinomial"])
+            return {"model_name": unordered.model_name, "model": unordered.model}
         form = step.form.richer(fit, self.margins, task.memory)
         return {"form": form} if form else {}
 

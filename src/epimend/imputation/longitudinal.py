@@ -11,8 +11,7 @@ from epimend.data.expression import Call, Literal, Name
 from epimend.data.formula import parse_formula
 from epimend.data.table import Table
 from epimend.imputation.variables import Continuous, Variable
-
-FEWEST_REPEATS = 10  # of a pattern, before it is taken for a rule of the data
+from epimend.stats.codes import FEWEST_REPEATS
 
 
 def time_design(text: str, table: Table) -> Design:

@@ -8,13 +8,14 @@ import numpy as np
 from epimend.core.arrays import FloatArray
 from epimend.core.errors import ConvergenceError, listing
 from epimend.core.threads import stop_if_abandoned
+from epimend.imputation.choice import has_mixed_outcome
 from epimend.imputation.emb import Draws, EmBootstrap
-from epimend.imputation.options import MULTILEVEL
 from epimend.imputation.outcome import OutcomeModel, StudyOutcomeModel
 from epimend.imputation.planning import plan_steps
 from epimend.imputation.predictor_matrix import PredictorMatrix
 from epimend.imputation.predictors import label_of
 from epimend.imputation.problem import Problem
+from epimend.imputation.sharing import Sharing, Stratified
 from epimend.imputation.steps import Columns, StepState
 from epimend.imputation.variables import Continuous, Discrete
 from epimend.imputation.witnesses import witnesses_of
@@ -41,14 +42,17 @@ class Chain:
 
 
 class Loop:
-    def __init__(self, problem: Problem, compatible: bool, across: str | None) -> None:
-        self.problem, self.multilevel = problem, across in MULTILEVEL
-        self.witnesses = witnesses_of(problem, across == "stratified") if compatible else []
+    def __init__(self, problem: Problem, compatible: bool, studies: Sharing) -> None:
+        self.problem, self.studies = problem, studies
+        self.mixed = has_mixed_outcome(problem, studies)
+        self.by_study = studies.by_study and not self.mixed
+        intercepts = isinstance(studies, Stratified) or (studies.by_study and self.mixed)
+        self.witnesses = witnesses_of(problem, intercepts, self.mixed) if compatible else []
         self.steps = plan_steps(
-            problem, self.witnesses[0].variables if compatible else None, across
+            problem, self.witnesses[0].variables if compatible else None, studies
         )
         self.predictors = list(dict.fromkeys(p for step in self.steps for p in step.predictors))
-        self.iterates = not self.steps[0].alone
+        self.iterates = len(self.steps) > 1 or self.steps[0].iterates
         self.traced = [f"mean of {label_of(step.variable)}" for step in self.steps]
         if any(step.accepts for step in self.steps):
             design = self.witnesses[0].design
@@ -67,7 +71,7 @@ class Loop:
             initial = joint.draw(rng)
             draws = {x.variable.name: x.starting(initial[x.variable.name]) for x in self.steps}
         states = [StepState() for _ in self.steps]
-        return self._resting(Chain(rng, draws, states, [{} for _ in self.witnesses]))
+        return self.resting(Chain(rng, draws, states, [{} for _ in self.witnesses]))
 
     def prepare_once(self, pilot: Chain) -> None:
         """Where nothing iterates, one task and one warm start serve every imputation."""
@@ -104,6 +108,10 @@ class Loop:
                 watched = space.outcomes[0].projected()[self.watched] if space.outcomes else ()
                 for step, own, state in zip(self.steps, predictors, chain.states, strict=True):
                     stop_if_abandoned()
+                    if self.mixed and step.accepts:
+                        from epimend.imputation.mixed_outcome import relocate
+
+                        relocate(step, space, state, rng)
                     chain.draws[step.variable.name] = step.update(
                         step.task(space, own, state.memory), space, state, rng
                     )
@@ -111,12 +119,13 @@ class Loop:
                     model.refresh(space.values, list(chain.draws))
                 means = [draws.sum() / len(draws) for draws in chain.draws.values()]
                 chain.trace.append(np.concatenate([means, watched]))
-        return self._resting(chain)
+        return self.resting(chain)
 
-    def _resting(self, chain: Chain) -> Chain:
+    def resting(self, chain: Chain) -> Chain:
         """Without what is large and can be worked out again, as many chains wait at once."""
         for memory in (*chain.memories, *(state.memory for state in chain.states)):
             memory.pop("evidence", None)
+            memory.pop("evidence of misfit", None)
             if "draw" in memory:
                 memory["draw"] = replace(memory["draw"], root=None)
         for name, variable in self.problem.uncertain.items():
@@ -153,13 +162,18 @@ class Loop:
                 working[name] = variable.recorded.copy()
                 working[name][variable.rows] = draws[name]
         predictors = PredictorMatrix(self.predictors, values, problem.n)
+        first = StudyOutcomeModel if self.by_study else OutcomeModel
+        if self.mixed:
+            from epimend.imputation.mixed_outcome import MixedOutcomeModel  # numba is slow to load
+
+            first = MixedOutcomeModel
         outcomes = [
-            (StudyOutcomeModel if self.multilevel and not k else OutcomeModel)(
-                problem, each, values
-            )
+            (OutcomeModel if k else first)(problem, each, values)
             for k, each in enumerate(self.witnesses)
         ]
-        return Workspace(problem.variables, values, working, predictors, outcomes)
+        return Workspace(
+            problem.variables, values, working, predictors, outcomes, not self.iterates
+        )
 
     @property
     def negligible(self) -> FloatArray:
@@ -184,4 +198,4 @@ class Loop:
     def arrays(self) -> tuple[int, int]:
         """The size of a chain's arrays, if chains can share threads."""
         own = any(map(callable, self.problem.options.models.values()))
-        return self.problem.size if self.iterates and not (own or self.multilevel) else (0, 0)
+        return self.problem.size if self.iterates and not (own or self.studies.by_study) else (0, 0)

@@ -11,8 +11,7 @@ from epimend.core.errors import OptionError, require_choice, suggestion
 from epimend.imputation.error_model import Error
 
 METHODS = ("auto", "emb", "chained", "compatible")
-ACROSS = ("auto", "within", "stratified", "mlmi", "two-stage")
-MULTILEVEL = ("mlmi", "two-stage")
+ACROSS = ("auto", "within", "stratified", "mixed", "mlmi", "two-stage")
 MOST_IMPUTATIONS = 10_000
 MOST_CYCLES = 100_000
 

@@ -20,7 +20,7 @@ from epimend.stats.flexible.residuals import Residuals
 from epimend.stats.flexible.shrinkage import Misfit
 from epimend.stats.glm import Gaussian
 from epimend.stats.grouped import with_columns
-from epimend.stats.likelihood import RowDensity
+from epimend.stats.likelihood import RowDensity, rowwise
 from epimend.stats.linalg import cholesky, gram, solve
 from epimend.stats.posterior import draw_parameters, weak_prior
 from epimend.stats.predictive import Normal
@@ -129,6 +129,17 @@ class OutcomeModel:
         coef = self.coef[: len(self.prior)] / self.matrix.spread
         return sum((x.times(values, coef) for x in blocks[1:]), blocks[0].times(values, coef))
 
+    def vetted(
+        self,
+        variable: Variable,
+        rows: Rows,
+        current: FloatArray,
+        draws: FloatArray,
+        rng: np.random.Generator,
+    ) -> FloatArray:
+        """Of draws that were weighed row by row, those that may stand together: here, all."""
+        return draws
+
     def refresh(self, values: Values, changed: list[str]) -> None:
         self.matrix.refresh(values, self.witness.design.involving(changed))
         if not set(changed).isdisjoint(self.witness.reads):
@@ -136,13 +147,12 @@ class OutcomeModel:
 
     def fit(self, read: Read) -> Fit:
         """The latest draw, as evidence of what the model lacks."""
-        rows, step = np.arange(self.problem.n), 0.01
+        rows = np.arange(self.problem.n)
         if self.y is not None:
             around = self.residuals.around(Normal(self.eta, self.sd), self.log_variance)
             return Fit(read, rows, self.X, self.problem.weights, (self.y, around))
-        low, at, high = (self.density(self.eta + x, 0 * self.eta, EVERY) for x in (-step, 0, step))
-        curvatures = np.maximum(2 * at - low - high, 0) / step**2
-        misfit = Misfit((high - low)[None] / (2 * step), curvatures[None])
+        at = rowwise(lambda eta, rows: self.density(eta, self.log_variance, rows), self.eta)
+        misfit = Misfit(at.score[None], at.curvature[None])
         return Fit(read, rows, self.X, self.problem.weights, misfit)
 
 

@@ -11,6 +11,7 @@ from epimend.data.formula import variables_of
 from epimend.data.table import Table
 from epimend.imputation.assembly import Assembly
 from epimend.imputation.declare import Role, as_expression, declare, declared_errors
+from epimend.imputation.grouping import repeats_of
 from epimend.imputation.longitudinal import time_design
 from epimend.imputation.options import Options
 from epimend.imputation.problem import Problem
@@ -44,6 +45,10 @@ def pose(
     named = [*analysed, *errors, *variables_of(*extra), *options.columns, *described]
     named = [name for name in dict.fromkeys(named) if name != options.study]
     trend = _trend(table, model, options, cluster)
+    repeats = repeats_of(table, model, options, cluster, trend)
+    timed = not (formula and formula.survival) and repeats is not None and repeats.time is not None
+    if repeats and repeats.time and timed and repeats.time not in (*named, *options.ignore):
+        named.append(repeats.time)  # so that a model may learn how it matters
     reserved = companions | set(filter(None, (weights, cluster, options.study)))
     reserved |= set(trend.variables if trend else ())
     selection = select(table, options, named, reserved, model is not None)
@@ -71,9 +76,8 @@ def pose(
         assembly.settle_study_level(studies)
     if trend is not None:
         assembly.values |= table.values(trend.variables)
-    if clusters is not None:
-        time = None if trend is None else table[trend.variables[0]].values
-        assembly.share_within(clusters, time, model)
+    if repeats is not None and repeats.name != options.study and not repeats.matched:
+        assembly.share_within(repeats, model, options.method == "emb")
     outside = [name for name in assembly.variables if name not in (*analysed, *assembly.surrogates)]
     for name in outside if options.method == "emb" else ():
         # Numbered categories may be mere labels, and a joint normal model cannot learn that.
@@ -93,6 +97,7 @@ def pose(
         assembly.recodings,
         tuple(assembly.methods),
         tuple(assembly.notes),
+        repeats,
     )
 
 
@@ -115,7 +120,7 @@ def _trend(
     table: Table, model: Model | None, options: Options, cluster: str | None
 ) -> Design | None:
     start = model.formula.survival.start if model and model.formula.survival else None
-    if options.time is not None and cluster is None:
+    if options.time is not None and cluster is None and not (model and model.formula.bars):
         raise OptionError("time= needs cluster=, the column that names each row's person.")
     if options.time is None and not (cluster and isinstance(start, Name)):
         return None

@@ -11,14 +11,13 @@ from epimend.data.design import Block
 from epimend.data.expression import Values
 from epimend.data.factors import Categorical
 from epimend.data.formula import is_levels_of, variables_of
+from epimend.imputation.grouping import are_sets
 from epimend.imputation.problem import Problem
+from epimend.imputation.repeats import Repeats, group_means
 from epimend.imputation.variables import Continuous, Discrete, Variable
 from epimend.models.model import Model
-from epimend.stats.codes import compact, mean_of_mates, sum_by
+from epimend.stats.codes import mean_of_mates
 from epimend.stats.risk_sets import nelson_aalen
-
-MOST_STRATA_AS_PREDICTORS = 100
-FEWEST_SETS, LARGEST_SET = 15, 15
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,8 +45,6 @@ def predictors_of(problem: Problem) -> list[Predictor]:
         Predictor(block.name, block.variables, "covariate", block.basis)
         for block in (problem.trend.blocks if problem.trend else ())
     ]
-    if problem.trend is None and not (model and model.response.start):
-        shared += _cluster_means(problem)
     if model is None:
         return [*shared, *(_own(variable, "covariate") for variable in problem.variables.values())]
     response, uncertain, study = model.response, set(problem.uncertain), problem.options.study
@@ -70,7 +67,7 @@ def predictors_of(problem: Problem) -> list[Predictor]:
         predictors.append(Predictor(str(offset), names, role, partial(_row, offset.evaluate)))
         covered |= names - uncertain
     for stratum in response.strata:
-        if _are_sets(stratum, model):
+        if are_sets(stratum, model):
             covered |= set(stratum.argument.variables)
     for name, variable in problem.variables.items():
         if name not in covered:
@@ -80,51 +77,28 @@ def predictors_of(problem: Problem) -> list[Predictor]:
     return predictors + _outcome_summaries(problem, model)
 
 
-def matched_sets(problem: Problem) -> IntArray | None:
-    """The strata, where they are too many or too small to have a column each."""
-    if (model := problem.model) is None:
-        return None
-    for stratum in model.response.strata:
-        known = problem.uncertain.keys().isdisjoint(stratum.argument.variables)
-        if known and _are_sets(stratum, model):
-            return compact(stratum.codes(problem.values))
-    return None
-
-
-def _are_sets(stratum: Categorical, model: Model) -> bool:
-    count = len(stratum.levels)
-    small = count >= FEWEST_SETS and len(model.table) < LARGEST_SET * count
-    return small or count > MOST_STRATA_AS_PREDICTORS
-
-
-def set_mean(predictor: Predictor, sets: IntArray) -> Predictor:
-    """A covariate may go with another differently between sets and within (Mundlak 1978)."""
-    name, compute = f"the set's mean {predictor.name}", partial(_set_mean, predictor.compute, sets)
+def group_mean(predictor: Predictor, repeats: Repeats) -> Predictor:
+    name = f"mean {predictor.name} of each {repeats.name}"
+    compute = partial(_group_mean, predictor.compute, repeats.codes)
     return Predictor(name, predictor.variables, predictor.role, compute)
 
 
-def _set_mean(compute: Callable, sets: IntArray, values: Values) -> FloatArray:
-    return (sum_by(sets, compute(values).T).T / np.bincount(sets)).take(sets, axis=1)
+def _group_mean(compute: Callable, codes: IntArray, values: Values) -> FloatArray:
+    return group_means(compute(values), codes)
 
 
-def _cluster_means(problem: Problem) -> list[Predictor]:
-    """Imputed values must resemble their cluster's, or intervals come out too narrow."""
-    clusters, found = problem.clusters, []
-    clusters = matched_sets(problem) if clusters is None else clusters
-    if clusters is None:
+def mates_of(variable: Variable, repeats: Repeats) -> list[Predictor]:
+    """For a model without random effects. Imputed values must resemble their group's, or
+    intervals come out too narrow."""
+    seen = ~np.isnan(variable.recorded)
+    if variable.units is not None or not seen.any():
         return []
-    outcomes = problem.model.response.variables if problem.model else ()
-    for name, variable in problem.uncertain.items():
-        seen = ~np.isnan(variable.recorded)
-        if variable.units is not None or not seen.any():
-            continue
-        columns = variable.columns(np.nan_to_num(variable.recorded))
-        means = [mean_of_mates(column, seen, clusters) for column in columns]
-        if len(means := [mean for mean in means if mean is not None]):
-            role, fixed = "outcome" if name in outcomes else "covariate", np.array(means)
-            label = f"{label_of(variable)} of the cluster's other rows"
-            found.append(Predictor(label, frozenset(), role, partial(_fixed, fixed)))
-    return found
+    columns = variable.columns(np.nan_to_num(variable.recorded))
+    means = [mean_of_mates(column, seen, repeats.codes) for column in columns]
+    if not (found := [mean for mean in means if mean is not None]):
+        return []
+    label = f"{label_of(variable)} in the other rows of each {repeats.name}"
+    return [Predictor(label, frozenset(), "covariate", partial(_fixed, np.array(found)))]
 
 
 def _fixed(columns: FloatArray, values: Values) -> FloatArray:
@@ -177,7 +151,8 @@ def _outcome_summaries(problem: Problem, model: Model) -> list[Predictor]:
         if use_log or not problem.uncertain.keys().isdisjoint(response.variables):
             summaries["log time"] = variables_of(*outcome[:-1]), partial(_log_time, model)
     clusters = problem.clusters
-    if clusters is not None and any(x.describes(clusters) for x in problem.uncertain.values()):
+    whole = clusters is not None and any(x.describes(clusters) for x in problem.uncertain.values())
+    if clusters is not None and whole and response.is_survival:
         summaries |= {
             f"{name} of the cluster": (names, partial(_cluster_total, clusters, compute))
             for name, (names, compute) in summaries.items()

@@ -9,6 +9,7 @@ from epimend.core.arrays import FloatArray, IntArray
 from epimend.data.design import Design
 from epimend.data.table import Groups
 from epimend.imputation.options import Options
+from epimend.imputation.repeats import Repeats
 from epimend.imputation.variables import Variable
 from epimend.models.model import Model
 from epimend.stats.codes import compact, share_explained
@@ -31,6 +32,7 @@ class Problem:
     recodings: dict[str, tuple[str, FloatArray]] = field(default_factory=dict)
     methods: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    repeats: Repeats | None = None
 
     @property
     def n(self) -> int:
@@ -68,7 +70,7 @@ class Problem:
         clusters = None if self.clusters is None else compact(self.clusters[rows])
         return replace(
             self, variables=variables, values=values, weights=weights, clusters=clusters,
-            studies=None,
+            studies=None, repeats=self.repeats and self.repeats.subset(rows),
         )  # fmt: skip
 
 

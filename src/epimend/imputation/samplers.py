@@ -16,6 +16,7 @@ from epimend.imputation.learning import EXACT, Pilot
 from epimend.imputation.loop import Chain, Loop
 from epimend.imputation.predictors import label_of
 from epimend.imputation.problem import Problem
+from epimend.imputation.sharing import Sharing
 from epimend.stats.mixing import lingers, mixing
 
 CHAINS = 4
@@ -97,10 +98,10 @@ class ChainSampler(Sampler):
         seed: int,
         key: tuple[int, ...],
         compatible: bool,
-        across: str | None,
+        studies: Sharing,
     ) -> None:
         super().__init__(problem, seed, key)
-        self.loop = Loop(problem, compatible, across)
+        self.loop = Loop(problem, compatible, studies)
         self.chains: list[Chain] = []
         self.spacing = 0
 
@@ -129,7 +130,10 @@ class ChainSampler(Sampler):
                 )
             names += step.form.described(state.memory) if step.form else []
             names += ["draws matched to observed values"] * bool(step.matching)
-            model = step.model_name + ", weighed by the analysis model" * step.accepts
+            model = step.model_name + ", with random effects" * any(
+                x.has_state for x in step.sharing
+            )
+            model += ", weighed by the analysis model" * step.accepts
             account.models.append((step.variable.name, model, ", ".join(names)))
         for witness, memory in zip(self.loop.witnesses, self.pilot.memories, strict=True):
             if gains := witness.form.described(memory):
@@ -238,13 +242,13 @@ def _imputations(
 
 
 def sampler_for(
-    problem: Problem, method: str, seed: int, key: tuple[int, ...] = (), across: str | None = None
+    problem: Problem, method: str, seed: int, studies: Sharing, key: tuple[int, ...] = ()
 ) -> Sampler:
     if not problem.uncertain:
         return Sampler(problem, seed, key)
     if method == "emb":
         return JointSampler(problem, seed, key)
-    return ChainSampler(problem, seed, key, method == "compatible", across)
+    return ChainSampler(problem, seed, key, method == "compatible", studies)
 
 
 class WithinStudies(Sampler):
@@ -281,8 +285,9 @@ def _draw_study(
 ) -> tuple[Sampler, Cells]:
     study, part = item
     try:
-        sampler = part if isinstance(part, Sampler) else sampler_for(part, method, seed, (study,))
-        return sampler, sampler.draw(count, 1)
+        if not isinstance(part, Sampler):
+            part = sampler_for(part, method, seed, Sharing(), (study,))
+        return part, part.draw(count, 1)
     except EpimendError as error:
         raise type(error)(
             f"In study {labels[study]!r}: {error} Or borrow from the other studies, with "

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,18 +11,18 @@ from scipy.linalg import block_diag
 
 from epimend.core.arrays import BoolArray, FloatArray, IntArray, Rows
 from epimend.core.errors import ConvergenceError
-from epimend.imputation.conditionals import Conditional, StudyCodes, Task
-from epimend.imputation.options import MULTILEVEL
+from epimend.imputation.conditionals import Conditional, Task
 from epimend.imputation.outcome import outcome_strata
-from epimend.imputation.predictors import Predictor, study_contrasts
+from epimend.imputation.predictors import Predictor
 from epimend.imputation.problem import Problem
+from epimend.imputation.sharing import Sharing, Visit
 from epimend.imputation.variables import Continuous, Discrete, Variable
 from epimend.imputation.workspace import Verdict, Workspace
-from epimend.stats.codes import compact, sum_by
+from epimend.stats.codes import compact
 from epimend.stats.flexible.extras import Extras
 from epimend.stats.flexible.form import Form
 from epimend.stats.flexible.support import Matching, reined
-from epimend.stats.grouped import with_columns, with_group_columns
+from epimend.stats.grouped import with_columns
 from epimend.stats.predictive import (
     Categorical,
     Mixture,
@@ -40,7 +40,6 @@ CHANCE_OF_STAYING = 0.15
 MOST_METROPOLIS_STEPS = 12
 VISITS_BETWEEN_SEARCHES = 6  # for the rows in the tails, which hardly change
 ROWS_PER_GRID = 1000
-MOST_VARYING = 6  # random effects in a mixed imputation model
 
 Columns = tuple[IntArray, FloatArray]  # a step's predictors, and the prior on their coefficients
 
@@ -69,15 +68,24 @@ class Step:
     model: Conditional
     predictors: tuple[Predictor, ...]
     accepts: bool
-    across: str | None = None
-    varying: tuple[Predictor, ...] = ()  # the first predictors, whose effects differ by study
+    sharing: tuple[Sharing, ...] = ()
     population: BoolArray | None = None  # the rows that resemble the unknown ones, if not all
     shift: FloatArray | None = None  # (levels,)
-    sets: IntArray | None = None  # matched sets, each with a random intercept
-    of_studies: bool = False  # it describes whole studies, and is predicted from their means
-    alone: bool = False  # no other step changes this one's data
+    verdict: type[Verdict] = Verdict
     form: Form | None = None  # None for a model that is taken as it is
     matching: Matching | None = None
+
+    def modelled(self, name: str, plain: Conditional) -> "Step":
+        """With this model, in the form that its sharing needs."""
+        named = name, plain
+        for sharing in self.sharing:
+            named = sharing.conditional(self.variable, named)
+        return replace(self, model_name=named[0], model=named[1])
+
+    @property
+    def iterates(self) -> bool:
+        """Whether it needs a chain even as the only step."""
+        return self.accepts or self.variable.latent or any(x.has_state for x in self.sharing)
 
     @property
     def looks_back(self) -> bool:
@@ -85,19 +93,12 @@ class Step:
         variable = self.variable
         return bool(self.accepts or variable.noise or variable.censoring or variable.misreading)
 
-    @property
-    def _leading(self) -> BoolArray:
-        units = self.variable.units
-        n = self.problem.n
-        return np.ones(n, dtype=bool) if units is None else units == np.arange(n)
-
     @cached_property
     def fit_rows(self) -> Rows:
         """Given the outcome, rows with nothing observed add nothing; without it, they do."""
-        chosen = self._leading & (self.accepts | self.variable.informed)
-        if self.across in MULTILEVEL and (studies := self.problem.studies) is not None:
-            # Fitted to its own imputations, a study without the variable would barely move.
-            chosen &= (np.bincount(studies.codes, self.variable.informed) > 0)[studies.codes]
+        chosen = self.variable.leading & (self.accepts | self.variable.informed)
+        for sharing in self.sharing:
+            chosen &= sharing.evidence(self.variable)
         if self.population is not None:
             chosen &= self.population
         # A slice spares a copy. Every step keeps its rows, so they take the narrower type.
@@ -166,7 +167,7 @@ class Step:
         variable, name = self.variable, self.variable.name
         predictive = self._with_readings(self.predict(task, rng), space, state, rng)
         if self.accepts:
-            verdict = Verdict(space, variable, self.rows)
+            verdict = self.verdict(space, variable, self.rows)
             draws = self._weighed(predictive, verdict, space, state, rng)
         else:
             draws = self._sample(predictive, state, rng)
@@ -177,11 +178,8 @@ class Step:
             draws = reined(draws, self._ends, predictive.around)
         draws = draws if self.target_of is None else draws[self.target_of]
         if self.accepts:
-            verdict.settle(draws)
-        if self.looks_back:
-            space.working[name][self.rows] = draws
-        space.values[name][self.rows] = variable.decode(draws)
-        space.predictors.refresh(space.values, name, self.rows, draws)
+            draws = verdict.settle(draws, rng)
+        space.assign(name, self.rows, draws)
         return draws
 
     def _sample(
@@ -198,7 +196,7 @@ class Step:
         self, space: Workspace, own: Columns, memory: dict, targets: IntArray | None = None
     ) -> Task:
         """To predict ``targets``; by default, the unknown cells."""
-        (columns, prior), studies, fit_rows = own, self.problem.studies, self.fit_rows
+        (columns, prior), fit_rows = own, self.fit_rows
         targets, form = self.targets if targets is None else targets, self.form
         y = space.working.get(self.variable.name, self.variable.recorded)[fit_rows]
         everywhere = isinstance(fit_rows, slice) and len(targets) == self.problem.n
@@ -218,32 +216,14 @@ class Step:
             X = with_columns(X, fitted)
             X_new = X if everywhere else with_columns(X_new, new)
             prior = block_diag(prior, np.eye(len(new)))
-        by_study = None
-        if (sets := self.sets) is not None:
-            codes = sets[fit_rows], sets[targets]
-            by_study = StudyCodes(sets.max() + 1, *codes, np.zeros(1, dtype=np.intp), self.alone)
-        if studies is not None:
-            codes = studies.codes[fit_rows], studies.codes[targets]
-            if self.of_studies:
-                totals = sum_by(studies.codes, space.predictors.Z[columns].T)
-                X, X_new = ((totals / totals[:, :1])[each] for each in codes)
-            # A centre of a study that never measured the variable is taken to be like the others.
-            idle = X.min(axis=0) == X.max(axis=0)
-            idle[0] = False
-            prior = prior + np.diag(1e6 * idle)
-            varying = np.flatnonzero(~idle[: len(space.predictors.columns_of(self.varying))])
-            by_study = StudyCodes(len(studies.labels), *codes, varying[:MOST_VARYING], self.alone)
-            if self.across == "stratified":
-                X = with_group_columns(X, codes[0], self._contrasts)
-                X_new = with_group_columns(X_new, codes[1], self._contrasts)
-                prior = block_diag(prior, 0.1 * (np.eye(self._contrasts.shape[1]) + 1))
         spread = of_both(form.variance) if form else None
-        return Task(self.variable, y, X, X_new, prior, *self._sampling, memory, by_study, spread)
-
-    @cached_property
-    def _contrasts(self) -> FloatArray:
-        assert self.problem.studies is not None
-        return study_contrasts(np.bincount(self.problem.studies.codes, self.variable.informed) > 0)
+        task = Task(
+            self.variable, y, X, X_new, prior, *self._sampling, memory, spread, space.unchanging
+        )
+        visit = Visit(space.values, space.predictors, self.predictors, fit_rows, targets)
+        for sharing in self.sharing:
+            task = sharing.arranged(task, visit)
+        return task
 
     def _with_readings(
         self, predictive: Predictive, space: Workspace, state: StepState, rng: np.random.Generator
@@ -258,7 +238,7 @@ class Step:
                 if variable.name not in _outcome_variables(self.problem):
                     strata = outcome_strata(self.problem, space.values)
                 true = space.working[variable.name].astype(np.intp)
-                table = misreading.learnt(true, strata, self._leading.astype(float), rng)
+                table = misreading.learnt(true, strata, self.variable.leading.astype(float), rng)
             evidence = misreading.log_likelihood(table, targets, strata)
             return Categorical(predictive.log_probabilities + evidence)
         if not (isinstance(predictive, Normal | Mixture) and isinstance(variable, Continuous)):
@@ -309,7 +289,8 @@ class Step:
         staying = 1 - state.acceptance / state.visits if state.visits else 0.5
         needed = np.log(CHANCE_OF_STAYING) / np.log(np.clip(staying, 1e-3, 0.999))
         # A study without the variable must reach a newly drawn distribution within each visit.
-        needed *= 3 if self.across in MULTILEVEL and not isinstance(self.fit_rows, slice) else 1
+        by_study = any(sharing.by_study for sharing in self.sharing)
+        needed *= 3 if by_study and not isinstance(self.fit_rows, slice) else 1
         steps = min(int(np.ceil(needed)), MOST_METROPOLIS_STEPS)
         current = space.working[variable.name][self.targets]
         now = verdict.now()
@@ -317,7 +298,7 @@ class Step:
             predictive, log_likelihood, current, by_target(now), steps, rng
         )
         state.acceptance += acceptance
-        if not isinstance(predictive, Sampled) and np.all(predictive.around.sd):
+        if verdict.by_row and not isinstance(predictive, Sampled) and np.all(predictive.around.sd):
             if state.visits % VISITS_BETWEEN_SEARCHES == 0:
                 state.tails = in_the_tails(predictive.around, log_likelihood)
             normal = predictive.holding(draws, rng) if len(state.tails) else predictive.around

@@ -38,6 +38,12 @@ class Variable:
         return ~np.isnan(self.recorded)
 
     @property
+    def leading(self) -> BoolArray:
+        """One row for each true value."""
+        n = len(self.recorded)
+        return np.ones(n, dtype=bool) if self.units is None else self.units == np.arange(n)
+
+    @property
     def uncertain_error(self) -> bool:
         """Whether a parameter of its error is an estimate, which must vary between imputations."""
         if self.noise is not None:
@@ -58,7 +64,7 @@ class Variable:
         """Whether it has just one true value in each of some groups, coded from zero."""
         if self.units is None:
             return False
-        return bool(np.count_nonzero(self.units == np.arange(len(groups))) == groups.max() + 1)
+        return bool(np.count_nonzero(self.leading) == groups.max() + 1)
 
     def decode(self, working: FloatArray) -> FloatArray:
         """Working values as the table encodes them."""

@@ -1,7 +1,7 @@
 """What an imputed covariate must explain: the outcome, and whatever follows from it."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -12,6 +12,7 @@ from epimend.data.expression import Call, Expression, Literal, Name, Values
 from epimend.data.formula import Term, is_levels_of, variables_of
 from epimend.imputation.predictors import is_own_column
 from epimend.imputation.problem import Problem
+from epimend.imputation.repeats import RandomTerms
 from epimend.imputation.variables import Continuous, Discrete, Variable
 from epimend.stats.flexible.form import Form
 from epimend.stats.glm import Binomial, Gaussian
@@ -34,19 +35,23 @@ class Witness:
     reads: tuple[str, ...]  # the variables of its likelihood
     is_survival: bool
     among: FloatArray | None = None  # one in the rows that it speaks of, if not all
+    random: RandomTerms | None = None
+    averaged: tuple[str, ...] = ()  # variables whose means in each group it has too
 
     @property
     def variables(self) -> set[str]:
         return {*self.design.variables, *self.form.variables}
 
 
-def witnesses_of(problem: Problem, by_study: bool) -> list[Witness]:
+def witnesses_of(problem: Problem, by_study: bool, mixed: bool) -> list[Witness]:
     """The analysis model first. It holds the auxiliary variables that are not downstream."""
     model, studies = problem.model, problem.studies
     assert model is not None
     response, codes = model.response, None if studies is None else studies.codes
     terms = [*_analysis_terms(problem)]
     terms += _own_terms(problem, *(x for x in problem.auxiliary if x not in problem.downstream))
+    if problem.trend is not None and not response.is_survival:
+        terms += [block.term for block in problem.trend.blocks]
     intercepts = [(Call("C", (Name(studies.name),)),)] if studies else []
     own = terms + intercepts * (by_study and not response.is_survival)
     likelihood = partial(response.likelihood, weights=problem.weights, groups=codes)
@@ -59,7 +64,7 @@ def witnesses_of(problem: Problem, by_study: bool) -> list[Witness]:
         likelihood, response.variables, response.is_survival,
     )  # fmt: skip
     if not response.is_survival:
-        return [main]
+        return [_with_random_effects(problem, main) if mixed else main]
     found = [main, *_other_exits(problem, main.form)]
     terms += intercepts + _own_terms(problem, *response.outcome_variables)
     names += response.outcome_variables
@@ -70,6 +75,21 @@ def witnesses_of(problem: Problem, by_study: bool) -> list[Witness]:
             found.append(Witness(name, design, slopes, form, likelihood, (name,), False, among))
         terms, names = terms + _own_terms(problem, name), [*names, name]
     return found
+
+
+def _with_random_effects(problem: Problem, witness: Witness) -> Witness:
+    repeats = problem.repeats
+    assert repeats is not None
+    variables = filter(None, map(problem.variables.get, witness.form.names))
+    averaged = tuple(
+        x.name
+        for x in variables
+        if x.name != repeats.time
+        and not x.describes(repeats.codes)
+        and all(repeats.varies(x.basis(problem.values)))
+    )
+    random = RandomTerms(repeats.trend(), repeats.slopes, problem.values)
+    return replace(witness, random=random, averaged=averaged)
 
 
 def _design(problem: Problem, terms: list[Term], absorbed: bool = False) -> Design:

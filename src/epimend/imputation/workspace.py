@@ -20,18 +20,28 @@ class Workspace:
     working: dict[str, FloatArray]  # standardised, or level codes; of steps that look back
     predictors: PredictorMatrix
     outcomes: list[OutcomeModel]  # the analysis model and other witnesses, if any draws are weighed
+    unchanging: bool  # its one step is fitted to the same rows every time
 
     def read(self, name: str, rows: Rows) -> FloatArray:
         return self.variables[name].encode(self.values[name][rows])
+
+    def assign(self, name: str, rows: Rows, working: FloatArray) -> None:
+        if name in self.working:
+            self.working[name][rows] = working
+        self.values[name][rows] = self.variables[name].decode(working)
+        self.predictors.refresh(self.values, name, rows, working)
 
 
 class Verdict:
     """The log density of the outcomes of some rows, given one variable's working values there."""
 
+    by_row = True  # each row can be judged without the others
+
     def __init__(self, space: Workspace, variable: Variable, rows: Rows) -> None:
-        self.rows, current = rows, space.working[variable.name][rows]
+        self.variable, self.rows = variable, rows
+        self.current = space.working[variable.name][rows]
         self.models = [
-            (model, *model.lines(variable, rows, current, space.values, space.read))
+            (model, *model.lines(variable, rows, self.current, space.values, space.read))
             for model in space.outcomes
         ]
 
@@ -44,6 +54,9 @@ class Verdict:
         each = (x.density(x.eta[rows], x.log_variance[rows], rows) for x, _, _ in self.models)
         return reduce(np.add, each)
 
-    def settle(self, draws: FloatArray) -> None:
+    def settle(self, draws: FloatArray, rng: np.random.Generator) -> FloatArray:
+        """Take on those draws that stand, and give the values that the rows then have."""
+        draws = self.models[0][0].vetted(self.variable, self.rows, self.current, draws, rng)
         for model, eta, wide in self.models:
             model.eta[self.rows], model.log_variance[self.rows] = eta(draws), wide(draws)
+        return draws

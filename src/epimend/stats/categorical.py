@@ -3,9 +3,10 @@
 import numpy as np
 
 from epimend.core.arrays import FloatArray, IntArray
+from epimend.stats.glm import softplus
 from epimend.stats.likelihood import Likelihood
-from epimend.stats.linalg import gram
-from epimend.stats.newton import Derivatives
+from epimend.stats.linalg import gram, noise_with_precision
+from epimend.stats.newton import Derivatives, maximise
 
 
 class CategoryModel(Likelihood):
@@ -81,6 +82,28 @@ class Ordinal(CategoryModel):
         with np.errstate(divide="ignore", over="ignore"):
             below = 1 / (1 + np.exp(X @ coef[:p] - thresholds[:, None]))
             return np.log(np.diff(below, axis=0))
+
+    def thresholds_given(self, eta: FloatArray, rng: np.random.Generator) -> FloatArray:
+        """A draw of the ends of every level, for a linear predictor that is known."""
+        X, free = np.column_stack([np.ones(len(eta)), eta]), np.r_[0, 2 : self.levels]
+
+        def derivatives(own: FloatArray) -> Derivatives:
+            at = self.derivatives(X, np.insert(own, 1, 1))
+            return Derivatives(at.loglik, at.score[free], at.information[np.ix_(free, free)])
+
+        # A varying predictor spreads the thresholds out (Zeger, Liang and Albert 1988).
+        start = self.initial(X)[free] * np.sqrt(1 + 0.35 * eta.var())
+        start[0] -= eta.mean()
+        best = maximise(derivatives, start, None, 1.0)
+        drawn = best.coef + noise_with_precision(best.root, rng)
+        return np.sort(self._thresholds(drawn, 1)) - drawn[0]
+
+    @staticmethod
+    def log_chance(thresholds: FloatArray, codes: IntArray, eta: FloatArray) -> FloatArray:
+        """Of some levels, in a form that stays exact far into the tails."""
+        low, high = thresholds[codes], thresholds[codes + 1]
+        with np.errstate(divide="ignore"):
+            return np.log(-np.expm1(low - high)) - softplus(eta - high) - softplus(low - eta)
 
     def _sides(self, X: FloatArray, coef: FloatArray) -> tuple[FloatArray, ...]:
         """Cumulative probabilities above and below each row's level, and their log slopes."""

@@ -4,6 +4,8 @@ import numpy as np
 
 from epimend.core.arrays import BoolArray, FloatArray, IntArray
 
+FEWEST_REPEATS = 10  # of a pattern, before it is taken for a rule of the data
+
 
 def compact(codes: IntArray) -> IntArray:
     """Renumber codes from zero without gaps."""
@@ -14,6 +16,14 @@ def rows_by_code(codes: IntArray, count: int) -> list[IntArray]:
     """The positions of each group's rows."""
     order = np.argsort(codes, kind="stable")
     return np.split(order, np.cumsum(np.bincount(codes, minlength=count))[:-1])
+
+
+def constant_by_group(values: FloatArray, codes: IntArray, count: int) -> FloatArray:
+    """For each group, the one value that all its many rows have; else NaN."""
+    example = np.zeros(count)
+    example[codes] = values
+    same = np.bincount(codes, values != example[codes], count) == 0
+    return np.where(same & (np.bincount(codes, None, count) >= FEWEST_REPEATS), example, np.nan)
 
 
 def sum_by(groups: IntArray | None, values: FloatArray) -> FloatArray:

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,20 @@ from epimend.stats.newton import TOLERANCE, Derivatives, Maximum, maximise
 
 # Log density of the outcome of the given rows, up to a constant, at their linear predictors.
 RowDensity = Callable[[FloatArray, Rows], FloatArray]
+
+
+class Rowwise(NamedTuple):
+    """Each row's log density, its slope in the linear predictor, and minus its second one."""
+
+    loglik: FloatArray
+    score: FloatArray
+    curvature: FloatArray
+
+
+def rowwise(density: RowDensity, eta: FloatArray) -> Rowwise:
+    step = 0.01
+    low, at, high = (density(eta + x, slice(None)) for x in (-step, 0, step))
+    return Rowwise(at, (high - low) / (2 * step), np.maximum(2 * at - low - high, 0) / step**2)
 
 
 class Likelihood(ABC):

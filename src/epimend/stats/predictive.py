@@ -35,6 +35,12 @@ class Normal:
     def within(self, bounds: Bounds | None) -> "Normal":
         return replace(self, bounds=bounds)
 
+    def held(self, constants: FloatArray) -> "Normal":
+        """Fixed in the rows where these are not NaN."""
+        if (free := np.isnan(constants)).all():
+            return self
+        return Normal(np.where(free, self.mean, constants), np.where(free, self.sd, 1e-15))
+
     def blurred(self, noise: FloatArray) -> "Normal":
         """The distribution of a measurement with this error variance."""
         return Normal(self.mean, np.sqrt(self.sd**2 + noise))

@@ -120,6 +120,7 @@ class Extras:
         X: FloatArray,
         read: Read,
         rows: IntArray,
+        lift: Callable[[FloatArray], FloatArray] | None = None,
     ) -> "Extras":
         """With those that the fit to some rows calls for. A mean has its straight terms already."""
         alone = [(margin,) for margin in margins if margin.bends or not of_mean]
@@ -131,14 +132,17 @@ class Extras:
         for term in self.terms:
             del hurdles[term.margins]
         if len(hurdles) > SHORTLIST:
-            rough = _rough_evidence(margins, of_mean, misfit, read, rows)
-            hopeful = (each for each in hurdles if rough[each] > hurdles[each] - 3)
+            rough = _rough_evidence(margins, of_mean, misfit.take(slice(len(rows))), read, rows)
+            # Random effects hide most of the rough evidence for a term that describes groups.
+            hopeful = (each for each in hurdles if lift or rough[each] > hurdles[each] - 3)
             best = sorted(hopeful, key=lambda each: hurdles[each] - rough[each])[:SHORTLIST]
             hurdles = {each: hurdles[each] for each in best}
         if not hurdles or len(self.terms) >= MOST_EXTRAS:
             return self
         offered = Extras(tuple(map(Extra, hurdles)))
         columns = offered.columns(read, rows, len(X))
+        if lift is not None:
+            columns, X = lift(columns), lift(np.asarray(X).T).T
         groups = [columns[place] for place in offered.places]
         chosen = worthwhile(misfit, X, groups, list(hurdles.values()))
         new = (replace(offered.terms[k], sd=np.sqrt(variance)) for k, variance in chosen.items())

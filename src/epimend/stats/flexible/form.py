@@ -10,7 +10,7 @@ from epimend.core.parallel import stream
 from epimend.stats.flexible.extras import Extras, Margin, Read
 from epimend.stats.flexible.residuals import Residuals, index_of
 from epimend.stats.flexible.shape import best_shape
-from epimend.stats.flexible.shrinkage import Misfit, worthwhile
+from epimend.stats.flexible.shrinkage import Marginal, Misfit, worthwhile
 from epimend.stats.predictive import Normal
 
 MOST_ROWS, MOST_ROWS_FOR_SHAPE = 50_000, 10_000
@@ -28,6 +28,7 @@ class Fit:
     weights: FloatArray | None
     misfit: Misfit | tuple[FloatArray, Normal]
     readings: tuple[FloatArray, FloatArray] | None = None  # of a number, and their error variances
+    marginal: Marginal | None = None  # of a mixed model
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,12 @@ class Form:
             sharpness = y.std() / sd[None]  # a linear model's prior is in units of y's own SD
             misfit = Misfit(errors * sharpness, sharpness**2)
         read, X = (fit.read, fit.rows[some]), fit.X[some]
-        mean = self.mean.grown(offered, True, misfit.weighted(weights).take(some), X, *read)
+        if (mixed := fit.marginal) is None:
+            mean = self.mean.grown(offered, True, misfit.weighted(weights).take(some), X, *read)
+        else:
+            mean = self.mean.grown(
+                offered, True, mixed.misfit, fit.X, fit.read, fit.rows, mixed.lift
+            )
         if mean is not self.mean:
             return _changed(replace(self, mean=mean), memory, residuals)
         if isinstance(fit.misfit, Misfit):
@@ -108,7 +114,8 @@ def _residuals(memory: dict[str, Any]) -> Residuals:
 
 
 def _changed(form: Form, memory: dict[str, Any], residuals: Residuals) -> Form:
-    memory.clear()  # warm starts have the old width
+    for key in memory.keys() - {"effects"}:  # other warm starts have the old width
+        del memory[key]
     memory["residuals"] = residuals
     return form
 

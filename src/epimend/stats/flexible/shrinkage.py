@@ -4,7 +4,7 @@ A group's coefficients are either all zero or normal around zero. Its prior vari
 marginal likelihood, in the normal approximation that the rows' scores and curvatures give.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -42,6 +42,17 @@ class Misfit:
     def worth(self) -> float:
         """The levels' scores sum to zero, so one of them says nothing new."""
         return max(len(self.scores) - 1, 1) / len(self.scores)
+
+
+@dataclass(frozen=True)
+class Marginal:
+    """The misfit of a mixed model, with a further row for each random effect.
+
+    ``lift`` takes (k, n) columns to those rows, less what the random effects can stand in for.
+    """
+
+    misfit: Misfit
+    lift: Callable[[FloatArray], FloatArray]
 
 
 def rough_evidence(squares: FloatArray, count: FloatArray) -> FloatArray:

@@ -1,0 +1,207 @@
+"""The analysis model with random effects, whose likelihood weighs a covariate's draws given them.
+
+Beside each covariate it has that covariate's mean in the group, so effects within and between
+groups may differ. The rows of a group then depend on each other, which two moves allow for.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from epimend.core.arrays import FloatArray, Rows
+from epimend.data.expression import Values
+from epimend.imputation.mixed_conditionals import density_of
+from epimend.imputation.outcome import Line, OutcomeModel
+from epimend.imputation.problem import Problem
+from epimend.imputation.repeats import group_means
+from epimend.imputation.sharing import RandomEffects
+from epimend.imputation.steps import Step, StepState
+from epimend.imputation.variables import Continuous, Variable
+from epimend.imputation.witnesses import Witness
+from epimend.imputation.workspace import Verdict, Workspace
+from epimend.stats.flexible.extras import Read
+from epimend.stats.flexible.form import Fit
+from epimend.stats.grouped import with_columns
+from epimend.stats.mixed_gibbs import Layout, MixedChain, Numbers
+from epimend.stats.predictive import nearest
+
+# Of a group's sampling variance. With no variance between groups at all, nothing could move.
+LEAST_BETWEEN = 0.005
+
+
+class MixedOutcomeModel(OutcomeModel):
+    grouping = False
+
+    def __init__(self, problem: Problem, witness: Witness, values: Values) -> None:
+        super().__init__(problem, witness, values)
+        assert problem.repeats is not None and witness.random is not None
+        self.repeats, self.terms = problem.repeats, witness.random
+        robust = problem.weights is not None or problem.clusters is not None
+        self.layout = Layout(
+            self.repeats.codes, self.repeats.count, self.terms(values), problem.weights, robust
+        )
+        self.means: dict[str, FloatArray] = {}
+        self.centres: dict[str, tuple[FloatArray, FloatArray]] = {}
+        for name in witness.averaged:
+            columns = problem.variables[name].basis(values)
+            self.centres[name] = columns.mean(axis=1)[:, None], columns.std(axis=1)[:, None] + 1e-9
+        self._average(values, witness.averaged)
+
+    def _average(self, values: Values, names: tuple[str, ...] | list[str]) -> None:
+        for name in self.centres.keys() & names:
+            centre, spread = self.centres[name]
+            columns = (self.problem.variables[name].basis(values) - centre) / spread
+            self.means[name] = group_means(columns, self.repeats.codes)
+
+    def refresh(self, values: Values, changed: list[str]) -> None:
+        super().refresh(values, changed)
+        self._average(values, changed)
+        if self.terms.slopes and self.terms.slopes.involving(changed):
+            self.layout = replace(self.layout, Z=self.terms(values))
+
+    def _regress(
+        self,
+        prior: FloatArray,
+        precision: FloatArray | None,
+        memory: dict,
+        rng: np.random.Generator,
+    ) -> None:
+        own, p = self.likelihood, len(self.prior)
+        means = [self.means[name] for name in self.witness.averaged]
+        ends = p + np.cumsum([0, *map(len, means)])
+        # They stand before the extras, which come and go while the model is learnt.
+        self.wide = with_columns(self.X[:, :p], np.vstack([*means, self.X.T[p:]]))
+        prior = block_diag(prior[:p, :p], np.eye(ends[-1] - p), prior[p:, p:])
+        response = density_of(own, rng) if self.y is None else Numbers(self.y, precision)
+        self.chain = MixedChain(response, self.wide, prior, self.layout, memory.get("effects"), rng)
+        memory["effects"] = self.state = state = self.chain.run()
+        self.coef = np.delete(state.coef, np.s_[p : ends[-1]])
+        self.between = dict(
+            zip(self.witness.averaged, np.split(state.coef, ends)[1:], strict=False)
+        )
+        self.eta, self.sd = self.chain.eta.copy(), np.sqrt(state.variance)
+        self.plain = own.row_density(self.eta, np.array([state.variance]), rng)
+
+    def fit(self, read: Read) -> Fit:
+        return replace(super().fit(read), X=self.wide, marginal=self.chain.marginal())
+
+    def _terms(self, variable: Variable, rows: Rows, values: Values) -> Line | None:
+        fixed, slopes, name = (
+            super()._terms(variable, rows, values),
+            self.terms.slopes,
+            variable.name,
+        )
+        if slopes is None or not (blocks := slopes.involving([name])):
+            return fixed
+        own = (self.state.random @ self.terms.transform)[self.repeats.codes[rows]].T
+        local = {other: values[other][rows] for block in blocks for other in block.variables}
+
+        def line(working: FloatArray) -> FloatArray:
+            at = local | {name: variable.decode(working)}
+            random = np.vstack([x.basis(at) * own[x.columns] for x in blocks]).sum(axis=0)
+            return random + (fixed(working) if fixed else 0)
+
+        return line
+
+    def mean_effect(
+        self, variable: Variable, rows: Rows, current: FloatArray, proposed: FloatArray
+    ) -> FloatArray:
+        """What new values in some rows add to each group's predictor through its mean."""
+        layout, name = self.layout, variable.name
+        if name not in self.between:
+            return np.zeros(layout.count)
+        slopes = self.between[name] / self.centres[name][1][:, 0]
+        change = slopes @ (variable.columns(proposed) - variable.columns(current))
+        return np.bincount(layout.codes[rows], change, layout.count) / layout.sizes
+
+    def vetted(
+        self,
+        variable: Variable,
+        rows: Rows,
+        current: FloatArray,
+        draws: FloatArray,
+        rng: np.random.Generator,
+    ) -> FloatArray:
+        """The draws took each group's whole intercept as given, so its random part must make up
+        for their mean. They are kept by the chance of that."""
+        if variable.name not in self.between:
+            return draws
+        state, layout = self.state, self.layout
+        assert state.curvature is not None
+        loadings = state.loadings
+        least = LEAST_BETWEEN / max(float(np.mean(state.curvature * layout.sizes)), 1e-3)
+        along = np.linalg.solve(loadings @ loadings.T + least * np.eye(len(loadings)), loadings)[0]
+        moved = state.standard - np.outer(self.mean_effect(variable, rows, current, draws), along)
+        cost = (moved**2 - state.standard**2).sum(axis=1) / 2
+        kept = rng.standard_exponential(layout.count) > cost
+        state.standard = np.where(kept[:, None], moved, state.standard)
+        return np.where(kept[layout.codes[rows]], draws, current)
+
+
+class GroupVerdict(Verdict):
+    """On values for all the rows of some groups, whose random effects give way to them.
+
+    Held fixed, those effects would pin each value down wherever groups differ much.
+    """
+
+    by_row = False
+
+    def __init__(self, space: Workspace, variable: Variable, rows: Rows) -> None:
+        super().__init__(space, variable, rows)
+        ((model, self.eta, self.wide),) = self.models
+        assert isinstance(model, MixedOutcomeModel)
+        self.model = model
+        self.absorb, self.codes = model.chain.absorption(rows), model.layout.codes[rows]
+
+    def _moved(self, proposed: FloatArray) -> tuple[FloatArray, FloatArray]:
+        model, before = self.model, self.model.eta[self.rows]
+        change = self.eta(proposed) - before
+        change += model.mean_effect(self.variable, self.rows, self.current, proposed)[self.codes]
+        left, taken = self.absorb(change[None])
+        return before + left[0], model.state.standard - taken[:, :, 0]
+
+    def on(self, proposed: FloatArray) -> FloatArray:
+        model = self.model
+        eta, standard = self._moved(proposed)
+        share = (standard**2).sum(axis=1) / (2 * model.layout.sizes)
+        return model.density(eta, self.wide(proposed), self.rows) - share[self.codes]
+
+    def now(self) -> FloatArray:
+        return self.on(self.current)
+
+    def settle(self, draws: FloatArray, rng: np.random.Generator) -> FloatArray:
+        model = self.model
+        model.eta[self.rows], model.state.standard = self._moved(draws)
+        model.log_variance[self.rows] = self.wide(draws)
+        return draws
+
+
+def relocate(step: Step, space: Workspace, state: StepState, rng: np.random.Generator) -> None:
+    """In each group that never measured a number, move all its values with its random effects.
+
+    Each is otherwise drawn given the other, and so neither could go far.
+    """
+    variable, model = step.variable, space.outcomes[0]
+    sharing = next((x for x in step.sharing if isinstance(x, RandomEffects)), None)
+    if not (sharing and isinstance(variable, Continuous) and "effects" in state.memory):
+        return
+    codes, slopes = sharing.repeats.codes, sharing.repeats.slopes
+    rows = np.flatnonzero((np.bincount(codes, variable.informed | ~variable.unknown) == 0)[codes])
+    if not len(rows) or variable.count or (slopes and variable.name in slopes.variables):
+        return
+    assert isinstance(model, MixedOutcomeModel)
+    effects, verdict = state.memory["effects"][0], GroupVerdict(space, variable, rows)
+    layout = Layout(codes, model.layout.count, sharing.terms(space.values)).take(rows)
+    standard = rng.standard_normal(effects.standard.shape)
+    proposed = verdict.current + layout.spread((standard - effects.standard) @ effects.loadings.T)
+    possible = (proposed > variable.bounds[0]) & (proposed < variable.bounds[1])
+    proposed = np.where(possible, proposed, verdict.current)
+    if step.matching is not None:
+        proposed = nearest(step.matching.values, proposed)
+    gain = np.where(possible, verdict.on(proposed) - verdict.now(), -np.inf)
+    gain = np.bincount(layout.codes, gain, layout.count) + rng.standard_exponential(layout.count)
+    moved = (gain > 0) & (layout.sizes > 0)
+    effects.standard = np.where(moved[:, None], standard, effects.standard)
+    draws = verdict.settle(np.where(moved[layout.codes], proposed, verdict.current), rng)
+    space.assign(variable.name, rows, draws)
