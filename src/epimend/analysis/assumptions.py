@@ -12,6 +12,7 @@ from epimend.data.table import Table
 from epimend.imputation.declare import as_expression
 from epimend.imputation.error_model import Error
 from epimend.imputation.options import Options
+from epimend.imputation.shifts import shift_parts
 from epimend.models.pointwise import finite_numbers
 
 _WORDS = {
@@ -59,8 +60,9 @@ def assumptions_of(given: Mapping[str, Any], options: Options, table: Table) -> 
 def assuming(options: Options, table: Table, chosen: list[tuple[Assumption, float]]) -> Options:
     """The options, with what they said about the same columns replaced."""
 
-    def column(key: str) -> tuple[str, ...]:
-        return as_expression(key, table).variables
+    def column(key: str) -> tuple[Any, ...]:
+        target, condition = shift_parts(key, table)
+        return target.variables, condition
 
     def put(entries: Mapping[str, Any], key: str, value: Any) -> dict[str, Any]:
         same = [old for old in entries if column(old) == column(key)]

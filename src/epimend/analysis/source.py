@@ -8,6 +8,7 @@ import numpy as np
 
 from epimend.core.arrays import BoolArray, FloatArray, IntArray
 from epimend.core.errors import DataError, counted, listing
+from epimend.data.conditions import restrict_as_recorded
 from epimend.data.design import Block
 from epimend.data.factors import Spline
 from epimend.data.formula import is_levels_of
@@ -51,6 +52,7 @@ class Source:
             table = specification.table(frame, old.kinds | dict(kinds or {}), old.limits, study)
             table.categorical |= old.categorical
             table.adopt(old[name] for name in imputations.cells)
+            restrict_as_recorded(table, imputations.record.applies)
             fixed = (weights, specification.cluster, study, *specification.formula.groups)
             if varying := [name for name in imputations.record.unrecorded if name in fixed]:
                 raise DataError(
@@ -70,7 +72,7 @@ class Source:
         cls, model: Model, imputations: Imputations | None, study: str | None, complete_cases: bool
     ) -> "Source":
         table, notes = model.table, []
-        gaps = {name: table[name].missing & model.counted_rows() for name in model.formula.measured}
+        gaps = {name: table[name].gaps & model.counted_rows() for name in model.formula.measured}
         if imputations is not None:
             require_several(len(imputations))
             for name in gaps.keys() & imputations.cells.keys():

@@ -38,10 +38,16 @@ class Column:
     low: FloatArray | None = None
     high: FloatArray | None = None
     coded_one: str | None = None  # the label of code 1, if a file stored the column as 0 and 1
+    exempt: BoolArray | None = None  # the rows where it does not apply, if it has a condition
 
     @cached_property
     def missing(self) -> BoolArray:
         return np.isnan(self.values)
+
+    @property
+    def gaps(self) -> BoolArray:
+        """The rows that lack a value which exists, or may."""
+        return self.missing if self.exempt is None else self.missing & ~self.exempt
 
     @property
     def observed(self) -> FloatArray:
@@ -98,6 +104,8 @@ class Column:
 
     def filled(self, original: pd.Series, rows: IntArray, cells: FloatArray) -> pd.Series:
         """The user's column with ``cells`` at positions ``rows``, in its own type if they fit."""
+        if self.exempt is not None:  # it stays empty where an imputed condition is false
+            rows, cells = rows[~np.isnan(cells)], cells[~np.isnan(cells)]
         new: Any = cells
         if original.dtype == np.float64:  # the usual case, at a tenth of the cost of iloc
             values = original.to_numpy(copy=True)

@@ -27,6 +27,7 @@ class Block:
     term: Term
     factors: tuple[Factor, ...]
     columns: slice
+    conditional: tuple[str, ...] = ()  # where one of these is empty, the term adds nothing
 
     @cached_property
     def variables(self) -> frozenset[str]:
@@ -50,11 +51,13 @@ class Block:
         result = self.factors[0].basis(values)
         for factor in self.factors[1:]:
             result = (factor.basis(values)[:, None] * result).reshape(-1, result.shape[1])
+        for name in self.conditional:
+            result = np.where(np.isnan(values[name]), 0, result)
         return result
 
     def times(self, values: Values, coef: FloatArray) -> FloatArray:
         """Its share of the linear predictor, given the coefficients of the whole design."""
-        if len(self.factors) == 1:
+        if len(self.factors) == 1 and not self.conditional:
             return self.factors[0].times(values, coef[self.columns])
         return coef[self.columns] @ self.basis(values)
 
@@ -98,7 +101,8 @@ class Design:
                 factors.append(factor)
             earlier.add(frozenset(term))
             end = width + prod(len(factor.labels) for factor in factors)
-            self.blocks.append(Block(term, tuple(factors), slice(width, end)))
+            conditional = tuple(x for x in variables_of(*term) if table[x].exempt is not None)
+            self.blocks.append(Block(term, tuple(factors), slice(width, end), conditional))
             width = end
         if width > MOST_COLUMNS or width * len(table) > MOST_CELLS:
             raise DataError(

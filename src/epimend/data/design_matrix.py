@@ -87,7 +87,8 @@ def is_indicator(X: FloatArray) -> BoolArray:
 
 def _many_levels(design: Design) -> Block | None:
     plain = [b for b in design.blocks if len(b.term) == 1 and isinstance(b.factors[0], Categorical)]
-    return max((b for b in plain if b.width >= FEWEST_SHARED), key=lambda b: b.width, default=None)
+    wide = (b for b in plain if b.width >= FEWEST_SHARED and not b.conditional)
+    return max(wide, key=lambda b: b.width, default=None)
 
 
 def _levels_of(block: Block) -> Categorical:

@@ -101,7 +101,9 @@ class Literal(Expression):
     value: float | str
 
     def __str__(self) -> str:
-        return f'"{self.value}"' if isinstance(self.value, str) else f"{self.value:.15g}"
+        if not isinstance(self.value, str):
+            return f"{self.value:.15g}"
+        return f"'{self.value}'" if '"' in self.value else f'"{self.value}"'
 
     def evaluate(self, values: Values) -> float | str:
         return self.value

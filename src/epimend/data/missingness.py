@@ -13,8 +13,8 @@ from epimend.data.table import Groups, Table
 def gaps_in(column: Column) -> BoolArray:
     """A value beyond a detection limit was measured, so it is no gap."""
     if column.low is None or column.high is None:
-        return column.missing
-    return column.missing & np.isinf(column.low) & np.isinf(column.high)
+        return column.gaps
+    return column.gaps & np.isinf(column.low) & np.isinf(column.high)
 
 
 def gaps_of(table: Table, names: Iterable[str]) -> pd.DataFrame:

@@ -144,7 +144,10 @@ class Table:
         part = Table(self.frame.iloc[rows], self.kinds, self.limits, self.categorical)
         for name, column in self._columns.items():
             low, high = (None if x is None else x[rows] for x in (column.low, column.high))
-            part._columns[name] = replace(column, values=column.values[rows], low=low, high=high)
+            exempt = None if column.exempt is None else column.exempt[rows]
+            part._columns[name] = replace(
+                column, values=column.values[rows], low=low, high=high, exempt=exempt
+            )
         return part
 
     def groups(self, *names: str) -> Groups:

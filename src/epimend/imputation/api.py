@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from epimend.data.conditions import restrict
 from epimend.data.formula import parse_formula
 from epimend.data.frames import as_frame
 from epimend.data.quoting import takes_backticks
@@ -14,6 +15,7 @@ from epimend.imputation.grouping import are_studies
 from epimend.imputation.imputations import Imputations
 from epimend.imputation.imputer import Imputer
 from epimend.imputation.options import Options
+from epimend.imputation.relations import declared_conditions, with_derived
 from epimend.models.model import Model, Specification
 
 
@@ -47,7 +49,7 @@ def impute(
     auxiliary : list
         Further columns, or expressions such as ``"log(x)"``, that help to predict.
     method : "auto", "emb", "chained" or "compatible"
-    across : "auto", "within", "stratified", "mlmi" or "two-stage"
+    across : "auto", "within", "stratified", "mixed", "mlmi" or "two-stage"
     cycles : int
         A fixed length for the chains, which otherwise run until they have mixed.
     columns, ignore : list
@@ -81,14 +83,20 @@ def impute(
         outcomes are then imputed from those who were lost and traced.
     shifts : dict
         By expression: an amount added to its imputed gaps (log odds for a two-valued column),
-        to suppose that they are missing not at random.
+        to suppose that they are missing not at random. ``"y | arm == 1"`` shifts only those rows.
+    applies : dict
+        By column: the condition under which it exists, such as ``"smoker == 1"``. Elsewhere it
+        stays empty and adds nothing to a term. ``True`` says that it exists for everyone.
+    derived : dict
+        By column: the expression that gives it, such as ``"weight / (height / 100)^2"``. It is
+        then worked out from those columns, and never imputed on its own.
     mlmi_draw : "corrected" or "published"
     """
     settings = Options.of(**options)
     data, weights = with_weights(data, weights)
     if formula is None:
         kinds = {**settings.kinds, **({settings.study: "nominal"} if settings.study else {})}
-        table = Table(as_frame(data).copy(), kinds, settings.limit_ranges)
+        table = Table(with_derived(as_frame(data).copy(), settings), kinds, settings.limit_ranges)
         return Imputer(table, None, settings, weights, cluster, seed).draw(m, workers)
     specification = Specification(parse_formula(formula), family, weights, cluster)
     model, settings = model_and_options(data, specification, settings)
@@ -100,10 +108,11 @@ def model_and_options(
 ) -> tuple[Model, Options]:
     """The model on a private copy of the data; its random effects may name the studies."""
     groups = specification.formula.groups
-    frame = as_frame(data).copy()
+    frame = with_derived(as_frame(data).copy(), options)
     if options.study is None and len(groups) == 1:
         sizes = np.bincount(Table(frame).groups(*groups).codes)
         if options.across != "auto" or are_studies(groups[0], sizes):
             options = replace(options, study=groups[0])
     table = specification.table(frame, options.kinds, options.limit_ranges, options.study)
+    restrict(table, declared_conditions(table, options))
     return Model(specification, table), options

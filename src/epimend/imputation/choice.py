@@ -80,7 +80,10 @@ def _moments_suffice(problem: Problem) -> bool:
     """With no gaps and the same error throughout, EM corrects the covariances whatever the data's
     shape, and a linear model with straight terms needs nothing else."""
     return is_jointly_normal(problem) and all(
-        x.noise is not None and x.informed.all() and np.ptp(x.noise.variance()) == 0
+        x.noise is not None
+        and x.informed.all()
+        and np.ptp(x.noise.variance()) == 0
+        and x.noise.calibration is None
         for x in problem.uncertain.values()
     )
 
@@ -125,8 +128,10 @@ def _require_jointly_normal(problem: Problem, tailored: bool, sharing: Sharing) 
     if problem.options.last_contact:
         raise OptionError(f"method='emb' cannot take last_contact=. {remedy}")
     for name, variable in problem.uncertain.items():
-        if isinstance(variable, Discrete) and name in problem.options.shifts:
+        if isinstance(variable, Discrete) and any(x.scale.name == name for x in problem.shifts):
             raise OptionError(f"method='emb' cannot shift the odds of {name!r}. {remedy}")
+        if variable.noise and variable.noise.calibration:
+            raise OptionError(f"method='emb' cannot calibrate {name!r} on other people. {remedy}")
         if variable.misreading is not None:
             raise OptionError(f"method='emb' cannot correct misclassified {name!r}. {remedy}")
         if isinstance(variable, Continuous) and variable.censored.any():
@@ -154,7 +159,7 @@ def unmeasured(problem: Problem) -> dict[str, list[str]]:
     found = {}
     for name, variable in problem.uncertain.items():
         evidence = variable.informed
-        if variable.misreading and not variable.misreading.accuracy:
+        if variable.misreading and not variable.misreading.is_stated:
             evidence = ~variable.unknown
         if len(absent := np.flatnonzero(np.bincount(studies.codes, evidence) == 0)):
             found[name] = [studies.labels[k] for k in absent]
@@ -248,7 +253,8 @@ def is_sparse(problem: Problem) -> np.ndarray:
         noise, misreading = variable.noise, variable.misreading
         if noise is not None and noise.readings is not None:
             sparse |= np.bincount(codes, np.maximum(noise.readings - 1, 0)) < FEWEST_REPLICATES
-        if variable.describes(codes) or (misreading is not None and misreading.estimated):
+        borrowed = (misreading and misreading.estimated) or (noise and noise.calibration)
+        if variable.describes(codes) or borrowed:
             sparse[:] = True  # each has one value, or all lean on one uncertain accuracy
     return sparse & needy
 

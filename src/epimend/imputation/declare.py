@@ -104,7 +104,8 @@ def declare(
         rows = counted(variable.censored.sum(), "value")
         declared.methods.append(f"{name}: {rows} imputed beyond the detection limit.")
     if error and error[1].gold is not None:
-        declared = _with_gold(declared, variable, table, error[1].gold)
+        if error[1].validation is None:  # another study's waits for the covariates
+            declared = _with_gold(declared, variable, table, error[1].gold)
     elif error:
         declared = _with_noise(declared, variable, table, error[1])
     return _with_priors(declared, table, priors) if priors else declared
@@ -235,7 +236,7 @@ def _with_noise(declared: Declared, variable: Continuous, table: Table, error: E
 def _with_gold(declared: Declared, reading: Continuous, table: Table, gold: str) -> Declared:
     """The truth is an incomplete column that the reading predicts, so the reading may be biased."""
     true = _companion(reading, table, gold)
-    validated = _require_validated(reading.name, gold, ~np.isnan(true) & reading.informed)
+    validated = require_validated(reading.name, gold, ~np.isnan(true) & reading.informed)
     known = true[~np.isnan(true)] * reading.spread + reading.centre
     centre, spread = known.mean(), known.std() or 1.0
 
@@ -250,13 +251,52 @@ def _with_gold(declared: Declared, reading: Continuous, table: Table, gold: str)
     return Declared(replace(variable, bounds=bounds), table[gold].values, surrogate, methods)
 
 
-def _require_validated(name: str, gold: str, both: np.ndarray) -> str:
+def validation_values(table: Table, name: str, error: Error) -> tuple[FloatArray, FloatArray]:
+    """The true values and readings in another study's table, as this one encodes them."""
+    theirs = Table(error.validation)
+    if absent := [x for x in (name, error.gold) if x not in theirs]:
+        raise DataError(
+            f"The validation table has no column {listing(absent)}. It needs the reading under the "
+            f"same name, {name!r}, beside the gold standard."
+        )
+    true, read = (
+        table.values_of(pd.DataFrame({name: theirs.series(str(x))}), [name])[name]
+        for x in (error.gold, name)
+    )
+    return true, read
+
+
+def _counts(column: Column, table: Table, error: Error) -> FloatArray:
+    """[true, recorded] in another study."""
+    pairs = np.array(validation_values(table, column.name, error))
+    pairs = pairs[:, ~np.isnan(pairs).any(axis=0)]
+    _require_same_codes(column, str(error.gold), pairs.ravel())
+    counts = np.zeros((len(column.support),) * 2)
+    np.add.at(counts, tuple(column.support.searchsorted(pairs)), 1)
+    if len(unseen := column.support[counts.sum(axis=1) == 0]):
+        raise DataError(
+            f"In the validation table, {error.gold!r} is never "
+            f"{listing(map(column.label, unseen))}, so nothing shows how that level is misread. "
+            "Merge it with another."
+        )
+    return counts
+
+
+def _require_same_codes(column: Column, gold: str, true: FloatArray) -> None:
+    if len(strays := np.setdiff1d(true[~np.isnan(true)], column.support)):
+        raise DataError(
+            f"The gold standard {gold!r} has values that {column.name!r} never takes: "
+            f"{listing(strays.tolist())}. Code both alike."
+        )
+
+
+def require_validated(name: str, gold: str, both: np.ndarray) -> str:
     if both.sum() < FEWEST_VALIDATED:
         raise DataError(
-            f"Only {counted(both.sum(), 'row')} have both {name!r} and its gold standard "
+            f"Only {counted(int(both.sum()), 'row')} have both {name!r} and its gold standard "
             f"{gold!r}; at least {FEWEST_VALIDATED} are needed. State the error directly instead."
         )
-    return counted(both.sum(), "validated row")
+    return counted(int(both.sum()), "validated row")
 
 
 def _with_priors(declared: Declared, table: Table, priors: dict) -> Declared:
@@ -298,14 +338,21 @@ def _discrete(column: Column, table: Table, error: Error | None) -> Declared:
     if error is None:
         return Declared(variable, column.values)
     misreading = Misreading(np.nan_to_num(variable.recorded, nan=-1).astype(np.intp), len(support))
-    if error.gold is not None:
+    if error.gold is not None and error.validation is not None:
+        counts, true = _counts(column, table, error), np.full(len(table), np.nan)
+        validated = require_validated(name, error.gold, np.ones(int(counts.sum())))
+        misreading = replace(misreading, counts=counts)
+        if len(support) == 2:
+            right = misreading.stated().diagonal()
+            check_accuracy(name, right[1], right[0], float(np.mean(column.observed == support[1])))
+        method = (
+            f"Misclassification of {name}: learnt from {error.gold!r} in {validated} of another "
+            "study."
+        )
+    elif error.gold is not None:
         true = table.values_of(pd.DataFrame({name: table.series(error.gold)}), [name])[name]
-        if len(strays := np.setdiff1d(true[~np.isnan(true)], support)):
-            raise DataError(
-                f"The gold standard {error.gold!r} has values that {name!r} never takes: "
-                f"{listing(strays.tolist())}. Code both alike."
-            )
-        validated = _require_validated(name, error.gold, ~np.isnan(true) & ~column.missing)
+        _require_same_codes(column, error.gold, true)
+        validated = require_validated(name, error.gold, ~np.isnan(true) & ~column.missing)
         method = f"Misclassification of {name}: learnt from {error.gold!r} in {validated}."
     elif len(support) == 2 and error.sensitivity is not None and error.specificity is not None:
         positive = 1 if column.affirmative is None else column.affirmative

@@ -1,13 +1,16 @@
 """How a column was mismeasured: what the user declares, and what follows for each row."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from numbers import Real
+from typing import Any
 
 import numpy as np
 
-from epimend.core.arrays import FloatArray, IntArray, Rows
+from epimend.core.arrays import BoolArray, FloatArray, IntArray, Rows
 from epimend.core.errors import DataError, OptionError
+from epimend.stats.glm import Gaussian
+from epimend.stats.posterior import draw_parameters
 
 Accuracy = float | tuple[int, int]
 
@@ -26,6 +29,8 @@ class Error:
         Further columns with repeat measurements, empty where there are none.
     gold
         A column of true values, empty where a row was not validated.
+    validation
+        With ``gold``: another study's table, which holds that column beside the mismeasured one.
     sensitivity, specificity
         Of a two-valued column: proportions, or counts ``(correct, total)`` from another study.
     """
@@ -34,12 +39,17 @@ class Error:
     reliability: float | None = None
     replicates: str | Sequence[str] | None = None
     gold: str | None = None
+    validation: Any = field(default=None, compare=False, repr=False)
     sensitivity: Accuracy | None = None
     specificity: Accuracy | None = None
 
     def __post_init__(self) -> None:
         given = {each.name for each in fields(self) if getattr(self, each.name) is not None}
         accuracy = {"sensitivity", "specificity"}
+        if "gold" in given:
+            given.discard("validation")
+        if "validation" in given:
+            raise OptionError("validation= needs gold=, its column of true values.")
         if given != accuracy and (len(given) != 1 or given & accuracy):
             raise OptionError(
                 "Error takes exactly one of sd=, reliability=, replicates= and gold=, or both "
@@ -59,8 +69,59 @@ class Error:
     @property
     def columns(self) -> tuple[str, ...]:
         """The other columns that it reads."""
-        named = [name for name in (self.sd, self.gold) if isinstance(name, str)]
+        gold = self.gold if self.validation is None else None
+        named = [name for name in (self.sd, gold) if isinstance(name, str)]
         return (*named, *self.replicate_columns)
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """A reading that is linear in the true value and some covariates, with a normal error.
+
+    That line follows from two regressions in the rows like the validated ones: of the reading on
+    the covariates, and of the truth on both. Rows may then be validated by their readings.
+    """
+
+    true: FloatArray  # (r,) NaN where not validated
+    read: FloatArray  # (r,)
+    X: FloatArray  # (r, k) ones, and the covariates
+    readings: FloatArray  # (n,) those to correct
+    X_own: FloatArray  # (n, k)
+
+    @classmethod
+    def of(
+        cls,
+        true: FloatArray,
+        read: FloatArray,
+        X: FloatArray,
+        readings: FloatArray,
+        own: FloatArray,
+    ) -> "Calibration":
+        """From (k, rows) covariates."""
+        X, own = (np.vstack([np.ones(x.shape[1]), x]).T for x in (X, own))
+        return cls(true, read, X, readings, own)
+
+    def draw(self, rng: np.random.Generator | None) -> tuple[FloatArray, float]:
+        """The readings freed of bias, and their error variance: estimates, or a posterior draw."""
+
+        def regression(y: FloatArray, X: FloatArray) -> tuple[FloatArray, float]:
+            model, prior = Gaussian(y), 1e-6 * np.eye(X.shape[1])
+            if rng is not None:
+                draw = draw_parameters(model, X, prior, rng)
+                return draw.coef, draw.variance
+            best = model.maximise(X, None, prior)
+            return best.coef, -2 * best.loglik / (len(y) - X.shape[1])
+
+        seen = ~np.isnan(self.true)
+        usual, spread = regression(self.read, self.X)
+        coef, left = regression(self.true[seen], np.column_stack([self.X, self.read])[seen])
+        explained = coef[-1] ** 2 * spread
+        slope = coef[-1] * spread / (explained + left)
+        bias = self.X_own @ (usual - slope * (coef[:-1] + coef[-1] * usual))
+        return (self.readings - bias) / slope, max(left * (1 + left / explained), 1e-12)
+
+    def subset(self, rows: Rows) -> "Calibration":
+        return replace(self, readings=self.readings[rows], X_own=self.X_own[rows])
 
 
 @dataclass(frozen=True)
@@ -71,6 +132,7 @@ class Noise:
     from_reliability: bool = False
     readings: FloatArray | None = None  # (n,) how many readings were averaged
     squares: FloatArray | None = None  # (n,) their sum of squares about that mean
+    calibration: Calibration | None = None  # of the readings, and of ``known``
 
     @property
     def df(self) -> float:
@@ -86,7 +148,8 @@ class Noise:
 
     def subset(self, rows: Rows) -> "Noise":
         readings, squares = (None if x is None else x[rows] for x in (self.readings, self.squares))
-        return replace(self, known=self.known[rows], readings=readings, squares=squares)
+        calibration = self.calibration and self.calibration.subset(rows)
+        return Noise(self.known[rows], self.from_reliability, readings, squares, calibration)
 
 
 @dataclass(frozen=True)
@@ -96,13 +159,24 @@ class Misreading:
     recorded: IntArray  # (n,) level codes, -1 if none
     levels: int
     accuracy: tuple[Accuracy, Accuracy] | None = None  # P(recorded right) for each true level
+    counts: FloatArray | None = None  # [true, recorded] in another study
+    possible: BoolArray | None = None  # [true, recorded] where not all are
+
+    @property
+    def is_stated(self) -> bool:
+        return self.accuracy is not None or self.counts is not None
 
     @property
     def estimated(self) -> bool:
-        return any(not isinstance(each, Real) for each in self.accuracy or ())
+        counted = any(not isinstance(each, Real) for each in self.accuracy or ())
+        return counted or self.counts is not None
 
     def stated(self, rng: np.random.Generator | None = None) -> FloatArray:
         """P(recorded | true), indexed [true, recorded]; with ``rng``, a draw given any counts."""
+        if self.counts is not None:
+            shares = self.counts + 1 / self.levels
+            shares = shares if rng is None else rng.standard_gamma(shares) + 1e-12
+            return shares / shares.sum(axis=1, keepdims=True)
         assert self.accuracy is not None
         right = [_proportion(each, rng) for each in self.accuracy]
         return np.array([[right[0], 1 - right[0]], [1 - right[1], right[1]]])
@@ -127,6 +201,8 @@ class Misreading:
         )
         counts = np.bincount(cells, weights, np.prod(shape)).reshape(shape)[:, :, :-1]
         draws = rng.standard_gamma(counts + 0.5)
+        if self.possible is not None:
+            draws *= self.possible[:, None]
         return draws / draws.sum(axis=2, keepdims=True)
 
 

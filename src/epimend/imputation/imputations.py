@@ -51,6 +51,8 @@ class Record:
     # and those among them for which the table holds the first imputation instead.
     inexact: Sequence[str] = ()
     unrecorded: Sequence[str] = ()
+    applies: dict[str, str] = field(default_factory=dict)  # by column: where it exists
+    derived: dict[str, str] = field(default_factory=dict)  # by column: how it is worked out
 
 
 @dataclass(frozen=True)

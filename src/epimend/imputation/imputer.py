@@ -1,9 +1,9 @@
 """From a table and options to imputations that can be extended on demand."""
 
 from dataclasses import replace
+from functools import partial, reduce
 
 import numpy as np
-from pandas.api import types
 
 from epimend.core.arrays import FloatArray
 from epimend.core.errors import DataError, counted
@@ -14,14 +14,14 @@ from epimend.imputation.choice import choose_method, choose_sharing, is_linear, 
 from epimend.imputation.declare import declared_errors
 from epimend.imputation.imputations import Imputations, Recipe, Record, Replaced
 from epimend.imputation.options import MOST_IMPUTATIONS, Options, require_count
-from epimend.imputation.posing import pose
+from epimend.imputation.posing import Poser
 from epimend.imputation.problem import Problem
 from epimend.imputation.samplers import Cells, Sampler, WithinStudies, sampler_for
 from epimend.imputation.sharing import AsAnalysed, Separate, Sharing, Stratified
-from epimend.imputation.shifts import declared_shifts, shifted
+from epimend.imputation.shifts import shifted
+from epimend.imputation.tidying import is_amount, like_observed, non_negative
 from epimend.imputation.variables import Continuous, Discrete
 from epimend.models.model import Model
-from epimend.stats.predictive import nearest
 
 MOST_STORED_CELLS = 2_000_000_000
 
@@ -51,7 +51,8 @@ class Imputer:
     ) -> None:
         self.table, self.seed = table, resolve_seed(seed)
         self.recipe = Recipe(model.specification if model else None, options, weights, cluster)
-        problem = pose(table, model, options, weights, cluster)
+        poser = Poser(table, model, options, weights, cluster)
+        problem, self.relations = poser.problem(), poser.relations
         self.sharing, self.reason = sharing, _ = choose_sharing(problem)
         repeats = problem.repeats
         if repeats and repeats.name == options.study and not isinstance(sharing, AsAnalysed):
@@ -59,7 +60,6 @@ class Imputer:
         self.problem, self.method = problem, choose_method(problem, sharing)
         _require_room(problem, sharing)
         self.corrected = list(declared_errors(options, list(table.names)))
-        self.shifts = declared_shifts(problem)
         self.cells: dict[str, Replaced] = {}
         self.sampler: Sampler
         with single_threaded():
@@ -94,6 +94,8 @@ class Imputer:
                 continue
             variable = problem.uncertain.get(name)
             settled = (values != table[name].values) & ~np.isnan(values)
+            if (exempt := table[name].exempt) is not None:
+                settled &= ~exempt
             if variable is not None:
                 cells[name] = Replaced(variable.rows, self._tidied(name, drawn.pop(name)))
                 settled &= ~variable.unknown
@@ -110,31 +112,37 @@ class Imputer:
                     shared = np.intersect1d(rows, cells[source].rows, return_indices=True)
                     every[:, shared[1]] = cells[source].values[:, shared[2]]
                 cells[name] = Replaced(rows, relabelled[table[source].support.searchsorted(every)])
-        return cells
+        return cells | self._related(cells, count)
+
+    def _related(self, cells: dict[str, Replaced], count: int) -> dict[str, Replaced]:
+        """The cells of derived and conditional columns, and of those that they depend on."""
+        relations, table = self.relations, self.table
+        rows = {name: cells[name].rows for name in relations.names if name in cells}
+        for name, derivation in relations.derived.items():
+            column = table[name]
+            rows[name] = np.flatnonzero(column.gaps | (derivation.everywhere & ~column.missing))
+        found = {
+            x: Replaced(own, np.empty((count, len(own)))) for x, own in rows.items() if len(own)
+        }
+        for k in range(count if found else 0):
+            values = {name: table[name].values.copy() for name in relations.names}
+            for name in values.keys() & cells.keys():
+                values[name][cells[name].rows] = cells[name].values[k]
+            relations.complete(values)
+            for name, each in found.items():
+                each.values[k] = values[name][each.rows]
+        return found
 
     def _tidied(self, name: str, cells: FloatArray) -> FloatArray:
-        """Whole numbers and whole days stay whole; a matched value equals its donor's exactly."""
         variable, column = self.problem.variables[name], self.table[name]
         if not isinstance(variable, Continuous):
             return cells
-        if name in self.shifts:
-            return shifted(variable, cells, *self.shifts[name])
-        if not variable.latent and len(support := column.support) > 1:
-            donors = nearest(support, cells)
-            cells = np.where(np.abs(cells - donors) < 1e-12 * np.abs(support).max(), donors, cells)
-        series = self.table.series(name)
-        whole = variable.count or types.is_integer_dtype(series)
-        whole = whole or (column.storage == "date" and not (column.observed % 1).any())
-        if not whole or variable.latent or name in self.corrected:
-            return cells
-        with np.errstate(all="ignore"):
-            low, high = np.sort(variable.decode(np.array(variable.bounds)))
-        if types.is_integer_dtype(series):
-            fits = np.iinfo(getattr(series.dtype, "numpy_dtype", series.dtype))
-            low, high = max(low, fits.min), min(high, fits.max)
-        low = np.ceil(low - 1e-9)
-        low += not np.isfinite(variable.encode(np.array([low]))[0])  # such as zero under a log
-        return np.clip(np.rint(cells), low, np.floor(high + 1e-9))
+        if is_amount(column, self.problem.options):
+            cells = non_negative(variable, column, cells)
+        if shifts := [x for x in self.problem.shifts if x.scale.name == name]:
+            return reduce(partial(shifted, variable), shifts, cells)
+        exact = not (variable.latent or name in self.corrected)
+        return like_observed(variable, self.table, cells) if exact else cells
 
     def _record(self, m: int) -> Record:
         problem, account = self.problem, self.sampler.account
@@ -170,7 +178,9 @@ class Imputer:
             across=across,
             cycles=account.cycles,
             variables=[
-                name for name in (*problem.values, *problem.recodings) if name in self.table
+                name
+                for name in (*problem.values, *problem.recodings, *self.relations.derived)
+                if name in self.table
             ],
             corrected=self.corrected,
             models=account.models,
@@ -178,6 +188,8 @@ class Imputer:
             acceptance=account.acceptance,
             methods=methods,
             notes=notes,
+            applies={name: str(x) for name, x in self.relations.conditions.items()},
+            derived={name: str(x) for name, x in self.relations.expressions.items()},
         )
 
 

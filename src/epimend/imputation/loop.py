@@ -115,11 +115,23 @@ class Loop:
                     chain.draws[step.variable.name] = step.update(
                         step.task(space, own, state.memory), space, state, rng
                     )
+                self._keep_constraints(space, chain)
                 for model in space.outcomes:
                     model.refresh(space.values, list(chain.draws))
                 means = [draws.sum() / len(draws) for draws in chain.draws.values()]
                 chain.trace.append(np.concatenate([means, watched]))
         return self.resting(chain)
+
+    def _keep_constraints(self, space: Workspace, chain: Chain) -> None:
+        for constraint in (each for each in self.problem.constraints if len(each.rows)):
+            for name, cells in constraint.mended(space.values, chain.rng).items():
+                variable = self.problem.uncertain.get(name)
+                if variable is None or variable.units is not None:
+                    continue
+                moved = (cells != space.values[name][constraint.rows]) & variable.can_be(cells)
+                rows, working = constraint.rows[moved], variable.encode(cells[moved])
+                space.assign(name, rows, working)
+                chain.draws[name][variable.rows.searchsorted(rows)] = working
 
     def resting(self, chain: Chain) -> Chain:
         """Without what is large and can be worked out again, as many chains wait at once."""

@@ -42,6 +42,8 @@ class Options:
     time: str | None = None
     last_contact: str | None = None
     shifts: Mapping[str, float] = field(default_factory=dict)
+    applies: Mapping[str, str | bool] = field(default_factory=dict)
+    derived: Mapping[str, str] = field(default_factory=dict)
     mlmi_draw: str = "corrected"
 
     @classmethod

@@ -33,6 +33,7 @@ from epimend.imputation.sharing import (
     Stratified,
     means_by_group,
 )
+from epimend.imputation.shifts import odds_shift
 from epimend.imputation.steps import Step
 from epimend.imputation.variables import Continuous, Discrete, Variable
 from epimend.models.response import Response
@@ -46,8 +47,13 @@ def plan_steps(problem: Problem, weighed: set[str] | None, studies: Sharing) -> 
     if plain and is_jointly_normal(problem) and not has_mixed_outcome(problem, studies):
         weighed = None  # regressing on the outcome is then compatible as it stands
     steps = map(_Planner(problem, weighed, studies).step, variables)
+    asking = {name for test in problem.conditions.values() for name in test.variables}
+    tied = {x.name for each in problem.constraints if len(each.rows) for x in each.sources}
     # The analysis model is drawn at the start of a cycle, so the steps that use it come first.
-    return sorted(steps, key=lambda step: not step.accepts)
+    # Constraints are met at its end, so the steps that may break one come last.
+    return sorted(
+        steps, key=lambda x: (not x.accepts, x.variable.name not in asking, x.variable.name in tied)
+    )
 
 
 class _Planner:
@@ -74,8 +80,11 @@ class _Planner:
         if regression and model_name != "linear" and not self._of_studies(variable):
             read = {x for predictor in offered for x in predictor.variables} - {name}
             step = replace(step, form=Form(tuple(x for x in problem.variables if x in read)))
-        if isinstance(variable, Discrete) and name in options.shifts:
-            step = replace(step, shift=_odds_shift(problem, variable))
+        shifts = [x for x in problem.shifts if x.scale.name == name]
+        if isinstance(variable, Discrete) and shifts:
+            column = problem.model.table[name] if problem.model else None
+            reverse = column is not None and len(variable.support) == 2 and column.affirmative == 0
+            step = replace(step, shift=odds_shift(variable, shifts, reverse))
         if options.last_contact and is_time:
             return self._shared(_among_the_lost(step, options.last_contact), False, False)
         cut = asked is None and response is not None and _is_cut(variable, response)
@@ -109,12 +118,26 @@ class _Planner:
             for x in self.available
             if name not in x.variables and (x.role == "covariate" or not is_covariate)
         ]
+        if name in problem.conditions:
+            predictors = self._where_it_applies(problem.variables[name], predictors)
         if name in problem.options.predictors:
             allowed = {*as_names(problem.options.predictors[name]), *problem.surrogates}
             if name in allowed:
                 raise OptionError(f"{name!r} cannot be its own predictor.")
             predictors = [x for x in predictors if x.variables <= allowed or x.role == "outcome"]
         return tuple(predictors)
+
+    def _where_it_applies(self, variable: Variable, offered: list[Predictor]) -> list[Predictor]:
+        """Its value is drawn as if its condition held, so the condition itself cannot predict."""
+        problem, test = self.problem, self.problem.conditions[variable.name]
+        same = {
+            x for x in test.variables if len(np.unique(problem.values[x][variable.informed])) < 2
+        }
+        return [
+            x.unconditional if x.unconditional and x.condition == test else x
+            for x in offered
+            if not x.variables <= same
+        ]
 
     def _shared(self, step: Step, regression: bool, ours: bool) -> Step:
         """Only a ``regression`` can have random effects, and one of ``ours`` differ by study."""
@@ -164,16 +187,6 @@ def _is_cut(variable: Variable, response: Response) -> bool:
     """Whether the outcome is a condition on this one column of numbers."""
     numbers = isinstance(variable, Continuous) and not variable.latent
     return numbers and response.family == "binomial" and response.y.variables == (variable.name,)
-
-
-def _odds_shift(problem: Problem, variable: Discrete) -> np.ndarray:
-    """Towards the affirmative of two levels, or by each step up an ordered scale."""
-    levels = np.arange(len(variable.support), dtype=float)
-    if len(levels) > 2 and not variable.ordered:
-        raise OptionError(f"The categories of {variable.name!r} have no order to shift along.")
-    column = problem.model.table[variable.name] if problem.model else None
-    reverse = column is not None and len(levels) == 2 and column.affirmative == 0
-    return problem.options.shifts[variable.name] * (levels[::-1] if reverse else levels)
 
 
 def _among_the_lost(step: Step, name: str) -> Step:

@@ -5,100 +5,244 @@ from dataclasses import replace
 import numpy as np
 
 from epimend.core.errors import OptionError, listing
+from epimend.data.conditions import conditions_of, restrict
 from epimend.data.design import Design
 from epimend.data.expression import Expression, Name
 from epimend.data.formula import variables_of
 from epimend.data.table import Table
 from epimend.imputation.assembly import Assembly
+from epimend.imputation.calibration import carry_over
 from epimend.imputation.declare import Role, as_expression, declare, declared_errors
 from epimend.imputation.grouping import repeats_of
-from epimend.imputation.longitudinal import time_design
+from epimend.imputation.longitudinal import time_design, whole_clusters
 from epimend.imputation.options import Options
 from epimend.imputation.problem import Problem
-from epimend.imputation.selection import select
+from epimend.imputation.relation_search import find_relations
+from epimend.imputation.relations import (
+    Relations,
+    declared_conditions,
+    declared_derived,
+    substituted,
+)
+from epimend.imputation.repeats import Repeats
+from epimend.imputation.selection import Selection, select
+from epimend.imputation.shifts import declared_shifts, shift_parts
+from epimend.imputation.skips import Skips
 from epimend.imputation.stand_in import model_to_impute_under
 from epimend.imputation.variables import Discrete
 from epimend.models.model import Model
 from epimend.models.response import TITLES
 
 
+class Poser:
+    """``relations`` are what the imputed cells must finally be made to keep to."""
+
+    def __init__(
+        self,
+        table: Table,
+        model: Model | None,
+        options: Options,
+        weights: str | None,
+        cluster: str | None,
+    ) -> None:
+        self.given, self.analysis, self.options = table, model, options
+        self.weights, self.cluster = weights, cluster
+        self.errors = declared_errors(options, list(table.names))
+        self.extra = [as_expression(text, table) for text in options.auxiliary]
+        self.trend = _trend(table, model, options, cluster)
+        self.repeats = repeats_of(table, model, options, cluster, self.trend)
+        self.described = [*options.scales, *options.bounds, *options.limits, *options.models]
+        self.described += [*options.predictors, *map(_prior_column, options.priors)]
+        self.noisy = [*self.errors, *options.limits, *map(_prior_column, options.priors)]
+        self.selection = self._selected()
+        self.relations = self._related()
+        self.table = self.relations.table
+        self.model = self._model()
+
+    def _measured(self, model: Model | None) -> list[str]:
+        return [x for x in (model.formula.measured if model else ()) if x != self.options.study]
+
+    def _selected(self) -> Selection:
+        table, options, model, repeats = self.given, self.options, self.analysis, self.repeats
+        used = [*self._measured(model), *variables_of(*self.extra)]
+        companions = {name for _, error in self.errors.values() for name in error.columns}
+        if clash := [name for name in used if name in companions]:
+            raise OptionError(
+                f"{listing(clash)} describes an error, so it cannot also be a predictor."
+            )
+        named = [*self._measured(model), *self.errors, *used, *options.columns, *self.described]
+        named += [
+            *options.derived,
+            *(x for x, where in options.applies.items() if where is not True),
+        ]
+        self.conditions = declared_conditions(table, options)
+        restrict(table, self.conditions)
+        named += variables_of(*self.conditions.values(), *declared_derived(options).values())
+        if repeats and repeats.time and not (model and model.response.is_survival):
+            named += [repeats.time] * (repeats.time not in options.ignore)
+        self.named = [name for name in dict.fromkeys(named) if name != options.study]
+        self.reserved = companions | set(filter(None, (self.weights, self.cluster, options.study)))
+        trend = self.trend.variables if self.trend else ()
+        return select(table, options, self.named, self.reserved | {*trend}, model is not None)
+
+    def _related(self) -> Relations:
+        table, options, names = self.given, self.options, self.selection.names
+        self._find_skips()
+        derived, model = declared_derived(options), self.analysis
+        follow_up = model.response.variables if model and model.response.is_survival else ()
+        usable = [x for x in names if x not in (*derived, *follow_up, *options.limits)]
+        pool = [x for x in map(table.__getitem__, usable) if x.storage in ("number", "boolean")]
+        pool = [x for x in pool if x.kind != "nominal" and len(x.support) > 1]
+        if any(x.gaps.any() or x.name in self.errors for x in pool):
+            shifted = variables_of(*(shift_parts(key, table)[0] for key in options.shifts))
+            barred = {*self.errors, *self.described, *shifted, *variables_of(*derived.values())}
+            found = find_relations(pool, barred, self._measured(model))
+            derived |= _unsettled(found, {*self.errors, *(x.name for x in pool if x.gaps.any())})
+        sources = {name: expression.variables for name, expression in derived.items()}
+        stated = {name: str(condition) for name, condition in self.conditions.items()}
+        self.conditions = conditions_of(stated, sources, table)
+        restrict(table, self.conditions)
+        return Relations.of(table, derived, self.conditions, self.noisy)
+
+    def _find_skips(self) -> None:
+        """A formula's terms depend on how such a column is read, so only its user can say."""
+        model, options, names = self.analysis, self.options, self.selection.names
+        undeclared = [x for x in names if x not in (*options.applies, *self.conditions)]
+        skips = Skips(self.given, self._groupings())
+        if model is None:
+            unasked = (x for x in undeclared if x not in self.named)
+            asking = [x for x in names if x not in self.noisy]
+            for name in unasked:
+                if (test := skips.condition(name, asking)) is not None:
+                    self.conditions[name] = test
+                    self.selection.notes.append(
+                        f"{name!r} is recorded only where {test}, so it was imputed only there. To "
+                        f"impute it for everyone, say applies={{{name!r}: True}}."
+                    )
+            return
+        measured, outcome = self._measured(model), model.response.variables
+        for name in (x for x in undeclared if x in measured and x not in options.derived):
+            # Outcomes for people who have none do little harm, unless a term sets them apart.
+            if not (name in outcome and options.last_contact):
+                skips.require_declared(name, measured if name in outcome else None)
+
+    def _groupings(self) -> set[str]:
+        """The columns that say where a variable was measured, rather than of whom it exists."""
+        table, study, model = self.given, self.options.study, self.analysis
+        found = {*self.reserved, *(model.formula.groups if model else ())}
+        if study is None:
+            return found
+        codes = table.groups(study).codes
+        few = Skips(table, found).questions
+        return found | {x.name for x in few if whole_clusters(x.values, codes) is not None}
+
+    def _model(self) -> Model | None:
+        """That which imputation keeps to."""
+        if (model := self.analysis) is None:
+            return None
+        if self.table is not self.given:
+            formula = self.relations.restated(model.formula)
+            specification = replace(model.specification, formula=formula, family=model.family)
+            model = Model(specification, self.table)
+        return model_to_impute_under(model, self.noisy)
+
+    def _assembly(self) -> Assembly:
+        table, model, analysis, relations = self.table, self.model, self.analysis, self.relations
+        notes = [*self.selection.notes, *relations.notes]
+        assembly = Assembly(table, model.values() if model else {}, notes=notes)
+        assembly.methods += relations.methods
+        uses = [substituted(x, relations.expressions) for x in self.extra]
+        if model and analysis:
+            formula = model.formula
+            outcome = [substituted(x, relations.expressions) for x in analysis.formula.outcome]
+            uses = [*formula.outcome, *formula.factors, *formula.strata, *formula.offsets, *uses]
+            uses += outcome
+            if (model.family, list(formula.outcome)) != (analysis.family, outcome):
+                how = TITLES[model.family].lower()
+                assembly.methods.append(f"Imputation modelled {formula.response} by {how}.")
+        related = variables_of(*relations.expressions.values(), *relations.tests.values())
+        own = {*self.errors, *self._measured(model), *related, *relations.conditions}
+        for name in (name for name in self.selection.names if name not in relations.derived):
+            column, error = table[name], self.errors.get(name)
+            if len(column.support) == 1 and column.low is None and error is None:
+                assembly.add_constant(column)
+            elif name in own or not assembly.add_recoding(column):
+                role = _role(name, uses, model, self.options)
+                assembly.add(declare(name, table, self.options, role, error))
+        return assembly
+
+    def problem(self) -> Problem:
+        table, model, options, repeats = self.table, self.model, self.options, self.repeats
+        assembly, formula = self._assembly(), model and model.formula
+        studies = None if options.study is None else table.groups(options.study)
+        errors = {name: error for name, (_, error) in self.errors.items()}
+        carry_over(assembly, errors, model.response.variables if model else (), studies)
+        conditions = {name: table.bind(test) for name, test in self.relations.tests.items()}
+        for name, test in conditions.items():
+            assembly.restrict(name)
+            if len(test.variables) == 1 and options.method != "emb":
+                assembly.heed_answers(test.variables[0], test, self.given, name)
+        if options.last_contact is not None:
+            assembly.follow_the_lost(options.last_contact, model)
+        if formula and formula.survival:
+            assembly.keep_times_possible(formula.survival)
+        if studies is not None:
+            assembly.values |= table.values([studies.name])
+            assembly.settle_study_level(studies)
+        if self.trend is not None:
+            assembly.values |= table.values(self.trend.variables)
+        if repeats is not None and repeats.name != options.study and not repeats.matched:
+            assembly.share_within(repeats, model, options.method == "emb")
+        # Studies often number their participants alike.
+        nesting = dict.fromkeys(filter(None, (options.study, self.cluster)))
+        return Problem(
+            options,
+            model,
+            assembly.variables,
+            assembly.values or {"": np.zeros(len(table))},
+            self._auxiliary(assembly),
+            assembly.surrogates,
+            None if self.weights is None else table.weights(self.weights),
+            None if self.cluster is None else table.groups(*nesting).codes,
+            studies,
+            self.trend,
+            assembly.recodings,
+            tuple(assembly.methods),
+            tuple(assembly.notes),
+            repeats and replace(repeats, slopes=self._slopes(repeats)),
+            declared_shifts(options.shifts, assembly.variables, table),
+            conditions,
+            tuple(self.relations.constraints),
+        )
+
+    def _slopes(self, repeats: Repeats) -> Design | None:
+        if repeats.slopes is None or self.table is self.given:
+            return repeats.slopes
+        terms = self.relations.terms(tuple(block.term for block in repeats.slopes.blocks))
+        return Design(terms, self.table)
+
+    def _auxiliary(self, assembly: Assembly) -> tuple[str, ...]:
+        analysed, options = self._measured(self.model), self.options
+        outside = [x for x in assembly.variables if x not in (*analysed, *assembly.surrogates)]
+        for name in outside if options.method == "emb" else ():
+            # Numbered categories may be mere labels, and a joint normal model cannot learn that.
+            codes = assembly.variables[name]
+            if isinstance(codes, Discrete) and name not in options.ordinal:
+                assembly.variables[name] = replace(codes, numeric=False)
+        return tuple(outside)
+
+
 def pose(
     table: Table, model: Model | None, options: Options, weights: str | None, cluster: str | None
 ) -> Problem:
-    errors = declared_errors(options, list(table.names))
-    extra = [as_expression(text, table) for text in options.auxiliary]
-    analysis = model
-    if model is not None:
-        noisy = [*errors, *options.limits, *map(_prior_column, options.priors)]
-        model = model_to_impute_under(model, noisy)
-    formula = model and model.formula
-    uses: list[Expression] = [*extra]
-    if formula:
-        uses = [*formula.outcome, *formula.factors, *formula.strata, *formula.offsets, *extra]
-        uses += analysis.formula.outcome if analysis else ()
-    analysed = [name for name in (formula.measured if formula else ()) if name != options.study]
-    described = [*options.scales, *options.bounds, *options.limits, *options.models]
-    described += [*options.predictors, *(_prior_column(key) for key in options.priors)]
-    companions = {name for _, error in errors.values() for name in error.columns}
-    if used := [name for name in (*analysed, *variables_of(*extra)) if name in companions]:
-        raise OptionError(f"{listing(used)} describes an error, so it cannot also be a predictor.")
-    named = [*analysed, *errors, *variables_of(*extra), *options.columns, *described]
-    named = [name for name in dict.fromkeys(named) if name != options.study]
-    trend = _trend(table, model, options, cluster)
-    repeats = repeats_of(table, model, options, cluster, trend)
-    timed = not (formula and formula.survival) and repeats is not None and repeats.time is not None
-    if repeats and repeats.time and timed and repeats.time not in (*named, *options.ignore):
-        named.append(repeats.time)  # so that a model may learn how it matters
-    reserved = companions | set(filter(None, (weights, cluster, options.study)))
-    reserved |= set(trend.variables if trend else ())
-    selection = select(table, options, named, reserved, model is not None)
-    assembly = Assembly(table, model.values() if model else {}, notes=selection.notes)
-    if model is not None and model is not analysis:
-        how = TITLES[model.family].lower()
-        assembly.methods.append(f"Imputation modelled {model.formula.response} by {how}.")
-    # Studies often number their participants alike.
-    nesting = dict.fromkeys(filter(None, (options.study, cluster)))
-    clusters = None if cluster is None else table.groups(*nesting).codes
-    for name in selection.names:
-        column = table[name]
-        if len(column.support) == 1 and column.low is None and name not in errors:
-            assembly.add_constant(column)
-        elif name in errors or name in analysed or not assembly.add_recoding(column):
-            role = _role(name, uses, model, options)
-            assembly.add(declare(name, table, options, role, errors.get(name)))
-    if options.last_contact is not None:
-        assembly.follow_the_lost(options.last_contact, model)
-    if formula and formula.survival:
-        assembly.keep_times_possible(formula.survival)
-    studies = None if options.study is None else table.groups(options.study)
-    if studies is not None:
-        assembly.values |= table.values([studies.name])
-        assembly.settle_study_level(studies)
-    if trend is not None:
-        assembly.values |= table.values(trend.variables)
-    if repeats is not None and repeats.name != options.study and not repeats.matched:
-        assembly.share_within(repeats, model, options.method == "emb")
-    outside = [name for name in assembly.variables if name not in (*analysed, *assembly.surrogates)]
-    for name in outside if options.method == "emb" else ():
-        # Numbered categories may be mere labels, and a joint normal model cannot learn that.
-        if isinstance(codes := assembly.variables[name], Discrete) and name not in options.ordinal:
-            assembly.variables[name] = replace(codes, numeric=False)
-    return Problem(
-        options,
-        model,
-        assembly.variables,
-        assembly.values or {"": np.zeros(len(table))},
-        tuple(outside),
-        assembly.surrogates,
-        None if weights is None else table.weights(weights),
-        clusters,
-        studies,
-        trend,
-        assembly.recodings,
-        tuple(assembly.methods),
-        tuple(assembly.notes),
-        repeats,
-    )
+    return Poser(table, model, options, weights, cluster).problem()
+
+
+def _unsettled(found: dict[str, Expression], doubtful: set[str]) -> dict[str, Expression]:
+    """The relations that bear on some cell which is to be drawn."""
+    for _ in found:
+        doubtful |= {x for x, each in found.items() if doubtful.intersection(each.variables)}
+    return {name: expression for name, expression in found.items() if name in doubtful}
 
 
 def _role(name: str, uses: list[Expression], model: Model | None, options: Options) -> Role:

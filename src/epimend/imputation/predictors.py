@@ -8,7 +8,7 @@ import numpy as np
 
 from epimend.core.arrays import BoolArray, FloatArray, IntArray
 from epimend.data.design import Block
-from epimend.data.expression import Values
+from epimend.data.expression import Expression, Values
 from epimend.data.factors import Categorical
 from epimend.data.formula import is_levels_of, variables_of
 from epimend.imputation.grouping import are_sets
@@ -37,6 +37,8 @@ class Predictor:
     role: str
     compute: Callable[[Values], FloatArray]  # (k, n)
     own: Variable | None = None  # the variable, where it stands for just that
+    condition: Expression | None = None  # outside which it is zero
+    unconditional: "Predictor | None" = None
 
 
 def predictors_of(problem: Problem) -> list[Predictor]:
@@ -46,7 +48,7 @@ def predictors_of(problem: Problem) -> list[Predictor]:
         for block in (problem.trend.blocks if problem.trend else ())
     ]
     if model is None:
-        return [*shared, *(_own(variable, "covariate") for variable in problem.variables.values())]
+        return [*shared, *(_gated(x, "covariate", problem) for x in problem.variables.values())]
     response, uncertain, study = model.response, set(problem.uncertain), problem.options.study
     predictors, covered = shared, set(response.outcome_variables)
     if len(parts := model.formula.outcome[-1].variables) > 1 and uncertain.intersection(parts):
@@ -73,7 +75,7 @@ def predictors_of(problem: Problem) -> list[Predictor]:
         if name not in covered:
             of_outcome = problem.surrogates.get(name) in response.variables
             of_outcome |= problem.surrogates.get(name, name) in problem.downstream
-            predictors.append(_own(variable, "outcome" if of_outcome else "covariate"))
+            predictors.append(_gated(variable, "outcome" if of_outcome else "covariate", problem))
     return predictors + _outcome_summaries(problem, model)
 
 
@@ -120,6 +122,17 @@ def is_own_column(block: Block, problem: Problem) -> bool:
 
 def _own(variable: Variable, role: str) -> Predictor:
     return Predictor(label_of(variable), frozenset([variable.name]), role, variable.basis, variable)
+
+
+def _gated(variable: Variable, role: str, problem: Problem) -> Predictor:
+    own, test = _own(variable, role), problem.conditions.get(variable.name)
+    if test is None:
+        return own
+    names, compute = (
+        own.variables | {*test.variables},
+        partial(_product, own.compute, test.evaluate),
+    )
+    return Predictor(own.name, names, role, compute, None, test, own)
 
 
 def last_contact(name: str) -> Predictor:

@@ -7,9 +7,12 @@ import numpy as np
 
 from epimend.core.arrays import FloatArray, IntArray
 from epimend.data.design import Design
+from epimend.data.expression import Expression
 from epimend.data.table import Groups
+from epimend.imputation.constraints import Constraint
 from epimend.imputation.options import Options
 from epimend.imputation.repeats import Repeats
+from epimend.imputation.shifts import Shift
 from epimend.imputation.variables import Variable
 from epimend.models.model import Model
 from epimend.stats.codes import compact, share_explained
@@ -33,6 +36,9 @@ class Problem:
     methods: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     repeats: Repeats | None = None
+    shifts: tuple[Shift, ...] = ()
+    conditions: dict[str, Expression] = field(default_factory=dict)  # by variable; bound
+    constraints: tuple[Constraint, ...] = ()
 
     @property
     def n(self) -> int:
@@ -71,6 +77,8 @@ class Problem:
         return replace(
             self, variables=variables, values=values, weights=weights, clusters=clusters,
             studies=None, repeats=self.repeats and self.repeats.subset(rows),
+            shifts=tuple(x.subset(rows) for x in self.shifts),
+            constraints=tuple(x.subset(rows) for x in self.constraints),
         )  # fmt: skip
 
 

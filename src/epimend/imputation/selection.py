@@ -1,7 +1,6 @@
 """Which columns take part in an imputation, and why the others do not."""
 
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -47,7 +46,7 @@ def select(
             continue
         column = table[name]
         to_impute = name in named or not (has_formula or options.columns or name in options.ignore)
-        if column.missing.any() and not to_impute:
+        if column.gaps.any() and not to_impute:
             if asked:
                 raise DataError(
                     f"The predictor {name!r} has missing values but is not being imputed. Impute "
@@ -66,15 +65,6 @@ def select(
             selection.names.append(name)
     if passed:
         selection.notes.append(f"Left untouched, as IDs or free text: {listing(passed, 20)}.")
-    discrete = {name: table[name] for name in selection.names if table[name].discrete}
-    for name in [name for name in selection.names if name not in (*named, *wanted)]:
-        if condition := _exists_only_if(table[name], discrete.values()):
-            selection.names.remove(name)
-            discrete.pop(name, None)
-            selection.notes.append(
-                f"{name!r} exists only where {condition}, so it was not imputed. To impute it for "
-                "everyone, name it in auxiliary=."
-            )
     return selection
 
 
@@ -87,23 +77,3 @@ def _identifies(column: Column, options: Options) -> bool:
         return False
     numbering = len(column.support) == len(column.values) == np.ptp(column.observed) + 1
     return (numbering and len(column.values) > 20) or bool(_ID_NAME.search(column.name))
-
-
-def _exists_only_if(column: Column, others: Iterable[Column]) -> str | None:
-    """A condition outside which the column is never observed, as death is for its cause."""
-    present = np.flatnonzero(~column.missing)
-    if len(present) == len(column.values):
-        return None
-    for other in others:
-        glimpse = other.values[present[:30]]
-        if other is column or np.fmin.reduce(glimpse) < np.fmax.reduce(glimpse):
-            continue
-        inside = other.values[present]
-        inside = inside[~np.isnan(inside)]
-        if len(inside) < 0.9 * len(present) or inside.min() < inside.max():
-            continue
-        # Were it missing at random, this many values would turn up at the other levels.
-        matching = np.count_nonzero(other.observed == inside[0])
-        if (len(other.observed) - matching) * len(inside) / len(other.observed) >= 5:
-            return f"{other.name} is {other.label(inside[0])}"
-    return None

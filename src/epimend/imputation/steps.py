@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,8 @@ from scipy.linalg import block_diag
 from epimend.core.arrays import BoolArray, FloatArray, IntArray, Rows
 from epimend.core.errors import ConvergenceError
 from epimend.imputation.conditionals import Conditional, Task
+from epimend.imputation.constraints import Constraint, has_test
+from epimend.imputation.declare import FEWEST_VALIDATED
 from epimend.imputation.outcome import outcome_strata
 from epimend.imputation.predictors import Predictor
 from epimend.imputation.problem import Problem
@@ -33,6 +35,7 @@ from epimend.stats.predictive import (
     in_the_tails,
     metropolis,
     nearest,
+    restricted,
 )
 
 # Metropolis steps are repeated until a typical row has this little chance of not moving.
@@ -49,6 +52,7 @@ class StepState:
     """What one chain carries from one visit of a step to the next."""
 
     error: FloatArray | None = None  # error variances by row, or a table of misreading
+    readings: FloatArray | None = None  # as a drawn calibration corrects them
     memory: dict[str, Any] = field(default_factory=dict)
     acceptance: float = 0.0  # summed over visits
     visits: int = 0
@@ -70,7 +74,7 @@ class Step:
     accepts: bool
     sharing: tuple[Sharing, ...] = ()
     population: BoolArray | None = None  # the rows that resemble the unknown ones, if not all
-    shift: FloatArray | None = None  # (levels,)
+    shift: FloatArray | None = None  # (levels, n)
     verdict: type[Verdict] = Verdict
     form: Form | None = None  # None for a model that is taken as it is
     matching: Matching | None = None
@@ -145,9 +149,12 @@ class Step:
     def set_error(self, state: StepState, rng: np.random.Generator | None) -> None:
         """Fix the error model at its estimate, or with ``rng`` at a draw from its posterior."""
         variable = self.variable
-        if variable.noise is not None:
-            state.error = variable.noise.variance(rng)
-        elif variable.misreading and variable.misreading.accuracy:
+        if (noise := variable.noise) is not None:
+            state.error = noise.variance(rng)
+            if noise.calibration is not None:
+                state.readings, variance = noise.calibration.draw(rng)
+                state.error = np.where(state.error > 0, variance, 0.0)
+        elif variable.misreading and variable.misreading.is_stated:
             state.error = variable.misreading.stated(rng)[:, None]
         state.memory.pop("evidence", None)
 
@@ -166,6 +173,8 @@ class Step:
         """Redraw the variable, and give its new working values in the unknown rows."""
         variable, name = self.variable, self.variable.name
         predictive = self._with_readings(self.predict(task, rng), space, state, rng)
+        if self._tests:
+            predictive = restricted(predictive, partial(self._allows, space))
         if self.accepts:
             verdict = self.verdict(space, variable, self.rows)
             draws = self._weighed(predictive, verdict, space, state, rng)
@@ -182,12 +191,24 @@ class Step:
         space.assign(name, self.rows, draws)
         return draws
 
+    @cached_property
+    def _tests(self) -> list[Constraint]:
+        """Those on it that leave room to draw from. An equation is met after the draws instead."""
+        name = self.variable.name
+        own = (x for x in self.problem.constraints if name in x.expression.variables)
+        return [x for x in own if len(x.rows) and has_test(x.expression)]
+
+    def _allows(self, space: Workspace, working: FloatArray) -> BoolArray:
+        own = self.variable.decode(self.matching(working) if self.matching else working)
+        at = space.values, self.variable.name, self.targets, own
+        return np.all([test.allows(*at) for test in self._tests], axis=0)
+
     def _sample(
         self, predictive: Predictive, state: StepState, rng: np.random.Generator
     ) -> FloatArray:
         if self.shift is not None and isinstance(predictive, Categorical):
             # The chain goes on unshifted; fed back, a shift would compound from cycle to cycle.
-            tilt = self.shift[:, None] * ~self.variable.informed[self.targets]
+            tilt = self.shift[:, self.targets]
             shifted = Categorical(predictive.log_probabilities + tilt).sample(deepcopy(rng))
             state.shifted = shifted if self.target_of is None else shifted[self.target_of]
         return predictive.sample(rng)
@@ -237,7 +258,14 @@ class Step:
             if table is None:
                 if variable.name not in _outcome_variables(self.problem):
                     strata = outcome_strata(self.problem, space.values)
-                true = space.working[variable.name].astype(np.intp)
+                shown = (
+                    np.bincount(strata, variable.informed & ~variable.unknown)
+                    if strata is not None
+                    else ()
+                )
+                if min(shown, default=0) < FEWEST_VALIDATED:  # nothing could tell them apart
+                    strata = None
+                true = np.nan_to_num(space.working[variable.name]).astype(np.intp)
                 table = misreading.learnt(true, strata, self.variable.leading.astype(float), rng)
             evidence = misreading.log_likelihood(table, targets, strata)
             return Categorical(predictive.log_probabilities + evidence)
@@ -247,7 +275,7 @@ class Step:
         if state.error is None:
             return predictive
         if "evidence" not in state.memory:
-            state.memory["evidence"] = variable.evidence(state.error, targets)
+            state.memory["evidence"] = variable.evidence(state.error, targets, state.readings)
         recorded, precision = state.memory["evidence"]
         hidden = variable.censored[targets] & (state.error[targets] > 0)
         if variable.censoring is None or not hidden.any():

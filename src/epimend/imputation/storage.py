@@ -19,6 +19,7 @@ from epimend.core.archives import ArchiveError, member, opened_zip, require_cred
 from epimend.core.errors import DataError
 from epimend.core.files import PathLike, replacing
 from epimend.data.column import Column
+from epimend.data.conditions import restrict_as_recorded
 from epimend.data.events import mark_for, marked
 from epimend.data.frames import everyday
 from epimend.data.table import Table
@@ -140,7 +141,9 @@ def _restored(archive: zipfile.ZipFile, manifest: dict[str, Any], size: int) -> 
         table.adopt([Column(name, kind, encoded, storage, tuple(labels), coded_one=one)])
         cells[name] = Replaced(array(f"rows{k}"), array(f"cells{k}"))
     chains = {name: array(f"trace{k}") for k, name in enumerate(manifest["traced"])}
-    return Imputations(table, manifest["m"], cells, Record(**manifest["record"]), chains)
+    record = Record(**manifest["record"])
+    restrict_as_recorded(table, record.applies)
+    return Imputations(table, manifest["m"], cells, record, chains)
 
 
 def _flattened(frame: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, Any]]:

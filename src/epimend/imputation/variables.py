@@ -22,10 +22,14 @@ class Variable:
     noise: Noise | None = None  # only of a continuous variable
     censoring: Bounds | None = None  # likewise; (n,) each: the range of a reading past a limit
     misreading: Misreading | None = None  # only of a discrete one
+    exists: BoolArray | None = None  # the rows where it may apply, if not all
 
     @cached_property
     def unknown(self) -> BoolArray:
-        return np.isnan(self.recorded)
+        gaps = np.isnan(self.recorded)
+        if self.noise is not None:
+            gaps |= self.noise.variance() > 0
+        return gaps if self.exists is None else gaps & self.exists
 
     @cached_property
     def rows(self) -> IntArray:
@@ -41,13 +45,14 @@ class Variable:
     def leading(self) -> BoolArray:
         """One row for each true value."""
         n = len(self.recorded)
-        return np.ones(n, dtype=bool) if self.units is None else self.units == np.arange(n)
+        first = np.ones(n, dtype=bool) if self.units is None else self.units == np.arange(n)
+        return first if self.exists is None else first & self.exists
 
     @property
     def uncertain_error(self) -> bool:
         """Whether a parameter of its error is an estimate, which must vary between imputations."""
         if self.noise is not None:
-            return bool(np.isfinite(self.noise.df))
+            return bool(np.isfinite(self.noise.df)) or self.noise.calibration is not None
         return self.misreading is not None and self.misreading.estimated
 
     @cached_property
@@ -64,7 +69,7 @@ class Variable:
         """Whether it has just one true value in each of some groups, coded from zero."""
         if self.units is None:
             return False
-        return bool(np.count_nonzero(self.leading) == groups.max() + 1)
+        return bool(np.count_nonzero(self.units == np.arange(len(groups))) == groups.max() + 1)
 
     def decode(self, working: FloatArray) -> FloatArray:
         """Working values as the table encodes them."""
@@ -72,6 +77,9 @@ class Variable:
 
     def encode(self, values: FloatArray) -> FloatArray:
         raise NotImplementedError
+
+    def can_be(self, values: FloatArray) -> BoolArray:
+        return np.isfinite(self.encode(values))
 
     def basis(self, values: Values) -> FloatArray:
         """Its columns as a predictor of others, (k, n)."""
@@ -82,7 +90,8 @@ class Variable:
         return working[None]
 
     def take(self, rows: IntArray, units: IntArray | None) -> Self:
-        return replace(self, recorded=self.recorded[rows], units=units)
+        exists = None if self.exists is None else self.exists[rows]
+        return replace(self, recorded=self.recorded[rows], units=units, exists=exists)
 
     def subset(self, rows: IntArray) -> Self:
         """The variable in some rows, given in ascending order."""
@@ -96,11 +105,6 @@ class Continuous(Variable):
     spread: float
     bounds: tuple[float, float] = (-np.inf, np.inf)  # of true values
     count: bool = False
-
-    @cached_property
-    def unknown(self) -> BoolArray:
-        missing = np.isnan(self.recorded)
-        return missing if self.noise is None else missing | (self.noise.variance() > 0)
 
     @cached_property
     def censored(self) -> BoolArray:
@@ -123,9 +127,11 @@ class Continuous(Variable):
         low = np.where(exact, np.maximum(low, self.censoring[0][rows]), low)
         return low, np.where(exact, np.minimum(high, self.censoring[1][rows]), high)
 
-    def evidence(self, variance: FloatArray, rows: IntArray) -> tuple[FloatArray, FloatArray]:
+    def evidence(
+        self, variance: FloatArray, rows: IntArray, readings: FloatArray | None = None
+    ) -> tuple[FloatArray, FloatArray]:
         """The readings of some unknown rows and their precisions, both zero where there is none."""
-        recorded = self.recorded[rows]
+        recorded = (self.recorded if readings is None else readings)[rows]
         read = ~np.isnan(recorded)
         return np.where(read, recorded, 0), read / np.where(read, variance[rows], 1)
 
@@ -137,9 +143,7 @@ class Continuous(Variable):
 
     def take(self, rows: IntArray, units: IntArray | None) -> Self:
         return replace(
-            self,
-            recorded=self.recorded[rows],
-            units=units,
+            super().take(rows, units),
             noise=self.noise and self.noise.subset(rows),
             censoring=self.censoring and (self.censoring[0][rows], self.censoring[1][rows]),
         )
@@ -166,6 +170,9 @@ class Discrete(Variable):
     def encode(self, values: FloatArray) -> FloatArray:
         return np.searchsorted(self.support, values).astype(np.float64)
 
+    def can_be(self, values: FloatArray) -> BoolArray:
+        return np.isin(values, self.support)
+
     def basis(self, values: Values) -> FloatArray:
         if self.numeric:
             return values[self.name][None]
@@ -177,12 +184,12 @@ class Discrete(Variable):
     def take(self, rows: IntArray, units: IntArray | None) -> Self:
         read = self.misreading
         misreading = read and replace(read, recorded=read.recorded[rows])
-        return replace(self, recorded=self.recorded[rows], units=units, misreading=misreading)
+        return replace(super().take(rows, units), misreading=misreading)
 
     def subset(self, rows: IntArray) -> Self:
         """Only the levels seen in those rows stay possible."""
         part = super().subset(rows)
-        if self.misreading is not None:
+        if self.misreading is not None or not part.informed.any():
             return part
         seen = np.unique(part.recorded[part.informed])
         codes = np.where(part.informed, np.searchsorted(seen, part.recorded), np.nan)

@@ -88,7 +88,7 @@ class Model:
         return np.ones(len(self.table), dtype=bool) if weights is None else weights > 0
 
     def complete_rows(self) -> BoolArray:
-        gaps = [self.table[name].missing for name in self.formula.measured]
+        gaps = [self.table[name].gaps for name in self.formula.measured]
         return ~np.any(gaps, axis=0)
 
     def named(self, chosen: BoolArray) -> list[str]:
@@ -104,6 +104,8 @@ class Model:
     def require_possible(self, name: str, cells: FloatArray) -> None:
         """Refuse imputed values that this formula cannot take, as when made for another."""
         formula, column = self.formula, self.table[name]
+        if column.exempt is not None and not len(cells := cells[~np.isnan(cells)]):
+            return
         uses = [*formula.outcome, *formula.factors, *formula.offsets, *formula.strata]
         for use in (use for use in uses if name in use.variables):
             low, high = domain(use, name)

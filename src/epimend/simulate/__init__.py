@@ -8,11 +8,13 @@ from epimend.simulate.rehearsal import rehearse
 from epimend.simulate.scenarios import SCENARIOS, scenario
 from epimend.simulate.several_studies import consortium, meta
 from epimend.simulate.simulated import Simulated
+from epimend.simulate.structured import STRUCTURES, structured
 from epimend.simulate.study import SimulationStudy, study
 
 __all__ = [
     "DESIGNS",
     "SCENARIOS",
+    "STRUCTURES",
     "Simulated",
     "SimulationStudy",
     "cohort",
@@ -23,5 +25,6 @@ __all__ = [
     "rehearse",
     "run",
     "scenario",
+    "structured",
     "study",
 ]

@@ -18,6 +18,7 @@ from epimend.simulate.hiv_cohort import hiv
 from epimend.simulate.scenarios import SCENARIOS, scenario
 from epimend.simulate.several_studies import consortium, meta
 from epimend.simulate.simulated import Simulated
+from epimend.simulate.structured import STRUCTURES, structured
 from epimend.simulate.study import Analysis, SimulationStudy, study
 
 M = int | str
@@ -84,6 +85,23 @@ def _single_study(m: M | None) -> dict[str, Analysis]:
 
 def _without_emb(m: M | None) -> dict[str, Analysis]:
     return {name: each for name, each in _single_study(m).items() if name != "emb"}
+
+
+def _unimputed(simulated: Simulated, seed: int, spoilt: bool) -> Any:
+    """Complete cases, or the complete data; a question that does not apply counts as zero."""
+    data, options = simulated.data if spoilt else simulated.complete, simulated.options
+    for name, condition in options.get("applies", {}).items():
+        data = data.assign(**{name: data[name].mask(~data.eval(condition), 0)})
+    model: Any = {key: options.get(key) for key in ("family", "cluster")}
+    return fit(data, simulated.formula, complete_cases=True, **model)
+
+
+def _with_complete_data(m: M | None) -> dict[str, Analysis]:
+    return {
+        "complete data": partial(_unimputed, spoilt=False),
+        "complete cases": partial(_unimputed, spoilt=True),
+        "default": partial(_analysed, m=m or "auto"),
+    }
 
 
 def _hiv(m: M | None) -> dict[str, Analysis]:
@@ -181,3 +199,4 @@ DESIGNS |= {
     name: (partial(scenario, name), _without_emb if name in _BEYOND_EMB else _single_study)
     for name in SCENARIOS
 }
+DESIGNS |= {name: (partial(structured, name), _with_complete_data) for name in STRUCTURES}

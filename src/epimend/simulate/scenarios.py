@@ -46,7 +46,9 @@ def _exposure(n: int, rng: Rng) -> tuple[FloatArray, FloatArray, FloatArray]:
     return x, z, x + ERROR_SD * rng.normal(size=n)
 
 
-def _study(formula: str, truth: Any, complete: dict, recorded: dict, **options: Any) -> Simulated:
+def simulated(
+    formula: str, truth: Any, complete: dict, recorded: dict, **options: Any
+) -> Simulated:
     data = pd.DataFrame(complete | recorded)
     return Simulated(data, formula, pd.Series(truth), pd.DataFrame(complete), options)
 
@@ -58,7 +60,7 @@ def _curve(n: int, rng: Rng) -> Simulated:
     truth = {"x": 0.5, "I(x^2)": 0.5, "x:g": -0.6}
     recorded = {"x": hidden(reading, -1.3 + 0.4 * y, rng)}
     complete = {"y": y, "x": x, "g": g}
-    return _study("y ~ x * g + I(x^2)", truth, complete, recorded, errors={"x": ERROR_SD})
+    return simulated("y ~ x * g + I(x^2)", truth, complete, recorded, errors={"x": ERROR_SD})
 
 
 def _interaction(n: int, rng: Rng) -> Simulated:
@@ -67,7 +69,7 @@ def _interaction(n: int, rng: Rng) -> Simulated:
     y = binary(-0.5 + 0.8 * x + 0.5 * g - 0.7 * x * g, rng)
     truth = {"x": 0.8, "g": 0.5, "x:g": -0.7}
     recorded = {"x": hidden(reading, -1.5 + y, rng)}
-    return _study("y ~ x * g", truth, {"y": y, "x": x, "g": g}, recorded, errors={"x": ERROR_SD})
+    return simulated("y ~ x * g", truth, {"y": y, "x": x, "g": g}, recorded, errors={"x": ERROR_SD})
 
 
 def _cox_quadratic(n: int, rng: Rng) -> Simulated:
@@ -76,7 +78,7 @@ def _cox_quadratic(n: int, rng: Rng) -> Simulated:
     truth = {"x": 0.3, "I(x^2)": 0.3, "z": 0.3}
     recorded = {"x": hidden(reading, -1.5 + complete["died"], rng)}
     formula = "Surv(time, died) ~ x + I(x^2) + z"
-    return _study(formula, truth, complete, recorded, errors={"x": ERROR_SD})
+    return simulated(formula, truth, complete, recorded, errors={"x": ERROR_SD})
 
 
 def _logistic(n: int, rng: Rng) -> tuple[dict, FloatArray]:
@@ -91,19 +93,21 @@ def _replicates(n: int, rng: Rng) -> Simulated:
     complete, reading = _logistic(n, rng)
     again = np.where(rng.random(n) < 0.1, complete["x"] + ERROR_SD * rng.normal(size=n), np.nan)
     errors = {"x": Error(replicates="x2")}
-    return _study(*_LOGISTIC, complete, {"x": reading, "x2": again}, errors=errors)
+    return simulated(*_LOGISTIC, complete, {"x": reading, "x2": again}, errors=errors)
 
 
 def _gold(n: int, rng: Rng) -> Simulated:
     complete, reading = _logistic(n, rng)
     biased = 1 + 0.7 * reading
     recorded = {"x": biased, "true_x": hidden(complete["x"], 2 - 0.7 * biased, rng)}
-    return _study(*_LOGISTIC, complete, recorded, errors={"x": Error(gold="true_x")})
+    return simulated(*_LOGISTIC, complete, recorded, errors={"x": Error(gold="true_x")})
 
 
 def _detection_limit(n: int, rng: Rng) -> Simulated:
     complete, _ = _logistic(n, rng)
-    return _study(*_LOGISTIC, complete, {"x": np.maximum(complete["x"], -0.5)}, limits={"x": -0.5})
+    return simulated(
+        *_LOGISTIC, complete, {"x": np.maximum(complete["x"], -0.5)}, limits={"x": -0.5}
+    )
 
 
 def _misread(n: int, rng: Rng) -> tuple[dict, FloatArray]:
@@ -116,13 +120,13 @@ def _misread(n: int, rng: Rng) -> tuple[dict, FloatArray]:
 def _misclassified(n: int, rng: Rng) -> Simulated:
     complete, reading = _misread(n, rng)
     errors = {"x": Error(sensitivity=0.85, specificity=0.92)}
-    return _study(*_LOGISTIC, complete, {"x": reading}, errors=errors)
+    return simulated(*_LOGISTIC, complete, {"x": reading}, errors=errors)
 
 
 def _validated(n: int, rng: Rng) -> Simulated:
     complete, reading = _misread(n, rng)
     recorded = {"x": reading, "true_x": hidden(complete["x"], 1.2 - reading, rng)}
-    return _study(*_LOGISTIC, complete, recorded, errors={"x": Error(gold="true_x")})
+    return simulated(*_LOGISTIC, complete, recorded, errors={"x": Error(gold="true_x")})
 
 
 def _auxiliary(n: int, rng: Rng) -> Simulated:
@@ -130,7 +134,7 @@ def _auxiliary(n: int, rng: Rng) -> Simulated:
     complete, _ = _logistic(n, rng)
     marker = complete["x"] + complete["y"] + rng.normal(size=n)
     recorded = {"x": hidden(complete["x"], marker - 0.8, rng), "marker": marker}
-    return _study(*_LOGISTIC, complete, recorded, auxiliary=["marker"])
+    return simulated(*_LOGISTIC, complete, recorded, auxiliary=["marker"])
 
 
 _CATEGORIES = "Surv(time, died) ~ cut(x, [-0.7, 0, 0.7]) + z"
@@ -151,7 +155,7 @@ def _category_truth() -> pd.Series:
 def _categories(n: int, rng: Rng) -> Simulated:
     complete, reading = _smooth_hazard(n, rng)
     recorded = {"x": hidden(reading, -2 + complete["died"], rng)}
-    return _study(_CATEGORIES, _category_truth(), complete, recorded, errors={"x": ERROR_SD})
+    return simulated(_CATEGORIES, _category_truth(), complete, recorded, errors={"x": ERROR_SD})
 
 
 def _skewed(n: int, rng: Rng) -> Simulated:
@@ -159,21 +163,25 @@ def _skewed(n: int, rng: Rng) -> Simulated:
     normal, z, _ = _exposure(n, rng)
     x = 1.5 * (1.2 - np.exp(0.6 * normal))
     y = binary(-0.5 + 0.8 * x - 0.5 * z, rng)
-    return _study(*_LOGISTIC, {"y": y, "x": x, "z": z}, {"x": hidden(x, -1 + y * (1.5 + z), rng)})
+    return simulated(
+        *_LOGISTIC, {"y": y, "x": x, "z": z}, {"x": hidden(x, -1 + y * (1.5 + z), rng)}
+    )
 
 
 def _skewed_outcome(n: int, rng: Rng) -> Simulated:
     x, z, _ = _exposure(n, rng)
     y = 0.5 * x + 0.2 * x**2 + rng.exponential(1.5, n)
     recorded = {"x": hidden(x, -1.5 + 0.4 * y, rng)}
-    return _study("y ~ x + I(x^2)", {"x": 0.5, "I(x^2)": 0.2}, {"y": y, "x": x, "z": z}, recorded)
+    return simulated(
+        "y ~ x + I(x^2)", {"x": 0.5, "I(x^2)": 0.2}, {"y": y, "x": x, "z": z}, recorded
+    )
 
 
 def _change(n: int, rng: Rng) -> Simulated:
     x, z, _ = _exposure(n, rng)
     y = 0.6 * x + 0.5 * z + rng.normal(size=n)
     recorded = {"x": hidden(x, -0.7 + y, rng)}
-    return _study("I(y - x) ~ x + z", {"x": -0.4, "z": 0.5}, {"y": y, "x": x, "z": z}, recorded)
+    return simulated("I(y - x) ~ x + z", {"x": -0.4, "z": 0.5}, {"y": y, "x": x, "z": z}, recorded)
 
 
 def _risk_ratio(n: int, rng: Rng) -> Simulated:
@@ -183,7 +191,7 @@ def _risk_ratio(n: int, rng: Rng) -> Simulated:
     complete = {"y": y, "x": x, "z": z, "id": np.arange(n)}
     recorded = {"x": hidden(x, -1 + y * (1.5 + z), rng)}
     truth = {"x": 0.3, "z": -0.2}
-    return _study("y ~ x + z", truth, complete, recorded, family="poisson", cluster="id")
+    return simulated("y ~ x + z", truth, complete, recorded, family="poisson", cluster="id")
 
 
 def _competing(n: int, rng: Rng) -> Simulated:
@@ -192,7 +200,7 @@ def _competing(n: int, rng: Rng) -> Simulated:
     times = rng.exponential(np.exp([0 * x, -0.5 * x - 0.3 * z, -x]))
     complete = {"time": times.min(axis=0), "status": times.argmin(axis=0), "x": x, "z": z}
     recorded = {"x": hidden(x, -1.3 + 2 * complete["time"], rng)}
-    return _study("Surv(time, status == 1) ~ x + z", {"x": 0.5, "z": 0.3}, complete, recorded)
+    return simulated("Surv(time, status == 1) ~ x + z", {"x": 0.5, "z": 0.3}, complete, recorded)
 
 
 SCENARIOS: dict[str, Callable[[int, Rng], Simulated]] = {

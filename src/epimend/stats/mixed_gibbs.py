@@ -224,8 +224,9 @@ class MixedChain:
         def derivatives(step: FloatArray) -> Derivatives:
             rows, rest = self.at(self.eta + step @ left), standard - moved @ step
             pull = self.prior @ (state.coef + step)
+            cost = (worth @ rest**2 + pull @ (state.coef + step)) / 2
             return Derivatives(
-                layout.counted @ rows.loglik - (worth @ rest**2 + pull @ (state.coef + step)) / 2,
+                float(layout.counted @ rows.loglik - cost),
                 left @ (layout.counted * rows.score) + (worth * rest) @ moved - pull,
                 gram(left.T, layout.counted * rows.curvature) + information,
             )

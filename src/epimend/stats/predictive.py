@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from epimend.core.arrays import FloatArray, IntArray
+from epimend.core.arrays import BoolArray, FloatArray, IntArray
 from epimend.stats.flexible.shrinkage import Misfit
 
 Bounds = tuple[FloatArray, FloatArray]
@@ -16,6 +16,7 @@ LogDensity = Callable[[FloatArray], FloatArray]
 # Local steps keep this much of the current value; they move rows that the outcome pins down.
 PERSISTENCE = 0.9
 DONORS = 5
+MOST_TRIES = 50
 GRID = np.linspace(-7, 7, 41)  # in prior SDs
 
 
@@ -174,6 +175,26 @@ class Categorical:
 
 
 Predictive = Normal | Mixture | Sampled | Categorical
+
+
+def restricted(
+    predictive: Predictive, allows: Callable[[FloatArray], BoolArray]
+) -> Categorical | Sampled:
+    """To the values that each row allows. A row that allows none, or hardly any, is left free."""
+    if isinstance(predictive, Categorical):
+        known = predictive.log_probabilities
+        allowed = np.array([allows(np.full(known.shape[1], k)) for k in range(len(known))])
+        return Categorical(np.where(allowed | ~allowed.any(axis=0), known, -np.inf))
+
+    def sample(rng: np.random.Generator) -> FloatArray:
+        draws = predictive.sample(rng)
+        for _ in range(MOST_TRIES):
+            if (allowed := allows(draws)).all():
+                break
+            draws = np.where(allowed, draws, predictive.sample(rng))
+        return draws
+
+    return Sampled(sample)
 
 
 def metropolis(
