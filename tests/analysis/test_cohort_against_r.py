@@ -39,7 +39,7 @@ def test_weibull_equals_survreg(case):
     assert_allclose(fit.coef, case["estimate"], rtol=ITERATED)
     assert_allclose(fit.se, case["se"], rtol=ITERATED)
     assert_allclose(fit.shape()["estimate"], case["shape"], rtol=ITERATED)
-    assert_allclose(fit.log_shape.se, case["log_shape_se"], rtol=ITERATED)
+    assert_allclose(fit.extras.se, case["log_shape_se"], rtol=ITERATED)
     assert_allclose(fit.predict(NEW, 4.5).table()["estimate"], case["risk"], rtol=ITERATED)
 
 

@@ -109,7 +109,7 @@ def test_a_column_that_was_replaced_throughout(made):
 def test_the_report_claims_nothing_about_how_they_were_made(made, tmp_path):
     em.analyze(made.long(), FORMULA).report(tmp_path / "r.html")
     html = (tmp_path / "r.html").read_text(encoding="utf-8")
-    assert "4 imputations came from a stacked table" in html
+    assert "4 imputations that had been made beforehand" in html
     assert not any(words in html for words in ("Seed", "single cycle", "Overimputation"))
 
 

@@ -97,7 +97,7 @@ def test_within_study_imputation_ignores_the_other_studies(linear):
     ("extra", "across", "title"),
     [("", "within", "Two-stage"), ("+ C(study)", "stratified", "Linear regression"),
      ("+ study", "stratified", "Linear regression"),
-     ("+ (1 + x2 | study)", "mlmi", "Linear mixed")],
+     ("+ (1 + x2 | study)", "mixed", "Linear mixed")],
 )  # fmt: skip
 def test_the_formula_decides_the_stages_and_the_imputation(linear, extra, across, title):
     result = em.analyze(linear.data, f"{FORMULA} {extra}", study="study", m=3, seed=1)
@@ -116,7 +116,7 @@ def test_a_mixed_model_equals_statsmodels(linear):
 
 def test_variance_components_are_pooled(linear):
     result = em.analyze(linear.data, "y ~ x1 + x2 + (1 + x2 || study)", m=4, seed=1)
-    each = [fit.variance_components()["sd"] for fit in result.fits]
+    each = [fit.variance_components()["sd"] for fit in result.fit.fits]
     np.testing.assert_allclose(result.variance_components()["sd"], np.mean(each, axis=0))
     assert "Variance components" in repr(result)
 

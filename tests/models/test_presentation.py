@@ -54,10 +54,11 @@ def test_a_group_without_events_is_treated_alike_under_any_name(name):
     fit = em.fit(data, formula)
     assert_allclose(fit.table(), em.fit(data[data[name] != "c"], formula).table())
     assert f"never varies in {name} 'c'" in fit.summary().notes[0]
-    assert f"{name}[c]" in em.fit(data, formula, penalty="firth").terms
+    assert f"C({name})[c]" in em.fit(data, formula, penalty="firth").terms
 
-    # Leaving out the reference would change what the other levels are compared with.
+    # Without its reference, the other levels are compared with another; not so an exposure's.
     data = without_events(name, "a")
+    assert "reference level is therefore 'b'" in em.fit(data, formula).summary().notes[0]
     with pytest.raises(em.DataError, match="infinite.*study="):
-        em.fit(data, formula)
-    assert em.fit(data, formula, study=name).terms[2:] == (f"{name}[c]", f"{name}[d]")
+        em.fit(data, f"ill ~ C({name}) + x")
+    assert f"C({name})[c]" in em.fit(data, f"ill ~ C({name}) + x", study=name).terms

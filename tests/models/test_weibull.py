@@ -73,7 +73,7 @@ def test_compatible_imputation_corrects_the_error_in_any_unit_of_time():
     result = em.analyze(data, formula, **options)
     assert result.imputations.method == "compatible"
     assert abs(result.coef[1] - 0.8) < 3 * result.se[1]
-    assert abs(result.log_shape.coef[0] - np.log(1.6)) < 3 * result.log_shape.se[0]
+    assert abs(result.fit.extras.coef[0] - np.log(1.6)) < 3 * result.fit.extras.se[0]
     naive = weibull(data, formula, complete_cases=True)
     assert 0.8 - naive.coef[1] > 6 * naive.se[1]
     seconds = em.analyze(data.assign(time=data["time"] * 86_400), formula, **options)

@@ -86,4 +86,5 @@ def test_overimputation_exposes_a_wrong_model():
 
 def test_export(analysis, tmp_path):
     analysis.export(tmp_path / "t.xlsx", exponentiate=True)
-    assert_allclose(em.read(tmp_path / "t.xlsx").set_index("term"), analysis.table(True))
+    saved = em.read(tmp_path / "t.xlsx").set_index("term")
+    assert_allclose(saved.drop(columns="log_scale"), analysis.table(True))

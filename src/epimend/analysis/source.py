@@ -9,10 +9,11 @@ import numpy as np
 from epimend.analysis.adjustment import references_of
 from epimend.core.arrays import BoolArray, FloatArray, IntArray
 from epimend.core.errors import DataError, listing
+from epimend.data.conditions import restrict_as_recorded
 from epimend.data.design import Block
 from epimend.data.factor_building import declared_categorical
 from epimend.data.factors import Spline
-from epimend.data.formula import is_levels_of
+from epimend.data.formula import is_levels_of, variables_of
 from epimend.data.frames import as_frame
 from epimend.data.groupings import holds_people, holds_studies
 from epimend.data.table import Groups
@@ -68,6 +69,7 @@ class Source:
             table = specification.table(frame, old.kinds | dict(kinds or {}), old.limits, study)
             table.categorical |= old.categorical
             table.adopt(old[name] for name in imputations.cells)
+            restrict_as_recorded(table, imputations.record.applies)
             fixed = (weights, specification.cluster, study, *specification.formula.groups)
             if varying := [name for name in imputations.record.unrecorded if name in fixed]:
                 raise DataError(
@@ -90,7 +92,7 @@ class Source:
         table, formula = model.table, model.formula
         stated = None if imputations is None else imputations.formula
         facts: list[Fact] = []
-        gaps = {name: table[name].missing & model.counted_rows() for name in model.formula.measured}
+        gaps = {name: table[name].gaps & model.counted_rows() for name in model.formula.measured}
         if imputations is not None:
             require_several(len(imputations))
             for name in gaps.keys() & imputations.cells.keys():
@@ -106,12 +108,12 @@ class Source:
             grouping = study or next(iter(formula.groups), None)
             named = grouping is None or holds_studies(grouping, formula, stated)
             by_column = tuple((name, int(gap.sum())) for name, gap in gaps.items() if gap.any())
-            by_group = _losses_by_group(table.groups(grouping), lost) if grouping else ()
-            losses = CompleteCases(int(lost.sum()), len(lost), by_column, grouping, by_group, named)
+            by_group = _losses_by_group(table.groups(grouping), lost) if grouping and named else ()
+            losses = CompleteCases(int(lost.sum()), len(lost), by_column, grouping, by_group)
             if not complete_cases or lost.all():
                 other = ", or ask for complete_cases=True (--complete-cases)" * (not lost.all())
                 raise DataError(
-                    f"Values are missing in {losses.losses(named)} Impute them with analyze() or "
+                    f"Values are missing in {losses.losses(True)} Impute them with analyze() or "
                     f"impute(){other}."
                 )
             facts.append(losses)
@@ -150,20 +152,21 @@ class Source:
         kinds = [~np.isnan(y), *(model.response.needed_outcomes(y) if own_intercepts else ())]
         silent = np.any([np.bincount(codes, used & kind) == 0 for kind in kinds], axis=0)
         labels = tuple(map(model.table[name].label, levels[silent]))
-        # Any other column may be an exposure, whose contrasts a new reference would change.
-        if (
-            (~silent).sum() < 2
-            or not labels
-            or (not is_grouping and _references(model, name) & {*labels})
-        ):
+        if not labels or (~silent).sum() < 2:
+            return self
+        moved = not _references(model, name).isdisjoint(labels)
+        # The first term is taken for the exposure, whose contrasts must keep their reference.
+        if moved and not is_grouping and name in variables_of(*formula.terms[0]):
             return self
         dropped, table = silent[codes], model.table.subset(np.arange(len(y)))
         table.adopt([replace(table[name], values=np.where(dropped, np.nan, values))])
         rows = self.rows[~dropped[self.rows]]
         stated = None if self.imputations is None else self.imputations.formula
         named = holds_studies(name, formula, stated) and not holds_people(name, np.bincount(codes))
-        fact = SilentGroups(name, labels, len(self.rows) - len(rows), named)
         model = Model(model.specification, table)
+        reference = min(_references(model, name)) if moved and named else None
+        shown = labels if named else ()
+        fact = SilentGroups(name, len(labels), len(self.rows) - len(rows), shown, reference)
         return replace(self, model=model, rows=rows, facts=(*self.facts, fact))
 
     @property

@@ -52,6 +52,15 @@ def _lengths(flag: str, texts: list[str]) -> float | dict[str, float]:
     return values.by_name(flag, texts, float)
 
 
+def _expressions(flag: str, texts: list[str]) -> dict[str, str]:
+    """They may hold equals signs of their own, so the name ends at the first."""
+    return values.by_name(flag, texts, cut=values.at_first_sign)
+
+
+def _conditions(flag: str, texts: list[str]) -> dict[str, str | bool]:
+    return {x: text.lower() == "true" or text for x, text in _expressions(flag, texts).items()}
+
+
 def _accuracy(flag: str, text: str) -> Any:
     try:
         return text if "~" in text else values.accuracy(text)
@@ -67,5 +76,7 @@ _READERS: dict[str, Callable[[str, Any], Any]] = {
     "COLUMN=ROW:MEAN:SD": _cell_priors,
     "[MARKER=]LENGTH": _lengths,
     "[COLUMN=]CODE": lambda _, texts: texts,
+    "COLUMN=EXPRESSION": _expressions,
+    "COLUMN=CONDITION": _conditions,
     "MODEL": _accuracy,
 }

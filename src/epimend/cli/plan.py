@@ -99,7 +99,9 @@ def _as_typed(key: str, parameter: Parameter, value: Any) -> Any:
     if not is_of(parameter, list[str]):
         return word(value)
     if isinstance(value, dict):
-        return [f"{word(name)}={word(each)}" for name, each in value.items()]
+        return [
+            f"{word(name)}={'true' if each is True else word(each)}" for name, each in value.items()
+        ]
     return list(map(word, value)) if isinstance(value, list) else [word(value)]
 
 

@@ -19,11 +19,24 @@ def parsed(option: str, text: str, parse: Callable[[str], T]) -> T:
         raise OptionError(f"Cannot read {option} {text!r}; --help shows its form.") from None
 
 
+def at_last_sign(text: str) -> list[str]:
+    return text.rsplit("=", 1)
+
+
+def at_first_sign(text: str) -> list[str]:
+    """Or the first after a name in back-ticks."""
+    found = re.fullmatch(r"(\s*`[^`]*`\s*|[^=]*)=(.*)", text, re.DOTALL)
+    return list(found.groups()) if found else [text]
+
+
 def pairs(
-    option: str, texts: Iterable[str] | None, parse: Callable[[str], Any] = str
+    option: str,
+    texts: Iterable[str] | None,
+    parse: Callable[[str], Any] = str,
+    cut: Callable[[str], list[str]] = at_last_sign,
 ) -> list[tuple[str, Any]]:
     def pair(text: str) -> tuple[str, Any]:
-        name, _, value = (part.strip() for part in text.rpartition("="))
+        name, value = (part.strip() for part in cut(text))
         if not (name and value):
             raise ValueError
         return unquoted(name), parse(value)
@@ -32,9 +45,12 @@ def pairs(
 
 
 def by_name(
-    option: str, texts: Iterable[str] | None, parse: Callable[[str], Any] = str
+    option: str,
+    texts: Iterable[str] | None,
+    parse: Callable[[str], Any] = str,
+    cut: Callable[[str], list[str]] = at_last_sign,
 ) -> dict[str, Any]:
-    found = pairs(option, texts, parse)
+    found = pairs(option, texts, parse, cut)
     if len(dict(found)) < len(found):
         raise OptionError(f"{option} names the same column twice. Give it once.")
     return dict(found)

@@ -148,20 +148,16 @@ class CompleteCases(Exclusion):
     rows: int
     by_column: Counts
     grouping: str | None = None
-    by_group: tuple[tuple[str, int, int], ...] = ()  # label, rows lost, rows
-    are_studies: bool = True  # other groups may be people
+    by_group: tuple[tuple[str, int, int], ...] = ()  # of studies: label, rows lost, rows
 
-    def losses(self, named: bool) -> str:
+    def losses(self, by_group: bool) -> str:
         counts = ", ".join(f"{name}: {n:,}" for name, n in self.by_column)
         groups = "; ".join(f"{label}: {lost:,} of {n:,}" for label, lost, n in self.by_group)
-        by_group = f" By {self.grouping}: {groups}." * bool(named and groups)
-        return f"{counted(self.lost, 'row')} of {self.rows:,} ({counts}).{by_group}"
+        studies = f" By {self.grouping}: {groups}." * bool(by_group and groups)
+        return f"{counted(self.lost, 'row')} of {self.rows:,} ({counts}).{studies}"
 
     def brief(self) -> str:
         return f"Complete cases only, leaving out {self.losses(True)}"
-
-    def public(self) -> str:
-        return f"Complete cases only, leaving out {self.losses(self.are_studies)}"
 
     def prose(self, cite: Cite) -> str:
         return f"Only complete cases were analysed, leaving out {self.losses(False)}"
@@ -169,32 +165,31 @@ class CompleteCases(Exclusion):
 
 class SilentGroups(Exclusion):
     column: str
-    labels: Names
+    groups: int
     rows: int
-    are_studies: bool
+    labels: Names  # unless they may be people's
+    new_reference: str | None
 
     def brief(self) -> str:
-        return self._said(f"{self.column} {listing(self.labels, 12)}")
-
-    def public(self) -> str:
-        return self._said(self._where())
+        return (
+            f"The outcome never varies in {self._where()}, so those rows bear on no other estimate "
+            f"and have no intercept of their own.{self._reference('is')}"
+        )
 
     def prose(self, cite: Cite) -> str:
         return (
             f"We left out {counted(self.rows, 'row')} in {self._where()}, where the outcome never "
-            "varied; they bear on no other estimate."
+            f"varied; they bear on no other estimate.{self._reference('was')}"
         )
 
     def _where(self) -> str:
-        if self.are_studies:
+        if self.labels:
             return f"{self.column} {listing(self.labels, 12)}"
-        return f"{counted(len(self.labels), 'group')} of {self.column}"
+        return f"{counted(self.groups, 'group')} of {self.column}"
 
-    def _said(self, where: str) -> str:
-        return (
-            f"The outcome never varies in {where}, so those rows bear on no other estimate and "
-            "have no intercept of their own."
-        )
+    def _reference(self, verb: str) -> str:
+        level = self.new_reference
+        return "" if level is None else f" The reference level {verb} therefore {level!r}."
 
 
 class Pooled(Fact):

@@ -3,14 +3,19 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from epimend.core.options import takes
+from epimend.data.conditions import restrict
 from epimend.data.frames import as_frame
 from epimend.data.quoting import takes_backticks
 from epimend.data.table import Table
 from epimend.data.weights import with_weights
+from epimend.imputation.grouping import are_studies
 from epimend.imputation.imputations import Imputations
 from epimend.imputation.imputer import Imputer
 from epimend.imputation.options import ImputeCall, Options
+from epimend.imputation.relations import declared_conditions, with_derived
 from epimend.models.model import Model, Specification
 
 
@@ -38,7 +43,10 @@ def impute(call: ImputeCall) -> Imputations:
     options, (data, weights) = call.part(Options), with_weights(call.data, call.weights)
     if call.formula is None:
         kinds = {**call.kinds, **({call.study: "nominal"} if call.study else {})}
-        model, table = None, Table(as_frame(data).copy(), kinds, call.limit_ranges)
+        model, table = (
+            None,
+            Table(with_derived(as_frame(data).copy(), options), kinds, call.limit_ranges),
+        )
     else:
         model, study = model_of(
             data, Specification.of(call.formula, call, weights=weights), options
@@ -50,7 +58,12 @@ def impute(call: ImputeCall) -> Imputations:
 
 def model_of(data: Any, specification: Specification, options: Options) -> tuple[Model, str | None]:
     """The model on a private copy of the data, and the study, which random effects may name."""
-    groups = specification.formula.groups
-    study = groups[0] if options.study is None and len(groups) == 1 else options.study
-    table = specification.table(as_frame(data).copy(), options.kinds, options.limit_ranges, study)
+    groups, study = specification.formula.groups, options.study
+    frame = with_derived(as_frame(data).copy(), options)
+    if study is None and len(groups) == 1:
+        sizes = np.bincount(Table(frame).groups(*groups).codes)
+        if options.across != "auto" or are_studies(groups[0], sizes):
+            study = groups[0]
+    table = specification.table(frame, options.kinds, options.limit_ranges, study)
+    restrict(table, declared_conditions(table, options))
     return Model(specification, table), study

@@ -14,7 +14,6 @@ from epimend.models.options import Modelling
 if TYPE_CHECKING:
     from epimend.imputation.error_model import Error
 
-MULTILEVEL = ("mlmi", "two-stage")
 MOST_IMPUTATIONS = 10_000
 MOST_CYCLES = 100_000
 
@@ -41,7 +40,8 @@ class Options(Study, Kinds, Detection):
     across: Annotated[
         str,
         Option(
-            "How studies inform each other.", choices=("auto", "within", "stratified", *MULTILEVEL)
+            "How studies inform each other.",
+            choices=("auto", "within", "stratified", "mixed", "mlmi", "two-stage"),
         ),
     ] = "auto"
     cycles: Annotated[
@@ -115,9 +115,25 @@ class Options(Study, Kinds, Detection):
         Mapping[str, float],
         Option(
             "By expression: an amount added to its imputed gaps (log odds for categories), to "
-            "suppose that they are missing not at random.",
+            "suppose that they are missing not at random. 'y | arm == 1' shifts only those rows.",
             "EXPRESSION=AMOUNT",
             "shift",
+        ),
+    ] = field(default_factory=dict)
+    applies: Annotated[
+        Mapping[str, str | bool],
+        Option(
+            "By column: the condition under which it exists, such as 'smoker == 1'. Elsewhere it "
+            "stays empty and adds nothing to a term. True says that it exists for everyone.",
+            "COLUMN=CONDITION",
+        ),
+    ] = field(default_factory=dict)
+    derived: Annotated[
+        Mapping[str, str],
+        Option(
+            "By column: the expression that gives it, such as 'weight / (height / 100)^2'. It is "
+            "then worked out from those columns, and never imputed on its own.",
+            "COLUMN=EXPRESSION",
         ),
     ] = field(default_factory=dict)
     mlmi_draw: Annotated[

@@ -7,8 +7,12 @@ import numpy as np
 
 from epimend.core.arrays import FloatArray, IntArray
 from epimend.data.design import Design
+from epimend.data.expression import Expression
 from epimend.data.table import Groups
+from epimend.imputation.constraints import Constraint
 from epimend.imputation.options import Options
+from epimend.imputation.repeats import Repeats
+from epimend.imputation.shifts import Shift
 from epimend.imputation.variables import Variable
 from epimend.models.model import Model
 from epimend.stats.codes import compact, share_explained
@@ -31,6 +35,10 @@ class Problem:
     recodings: dict[str, tuple[str, FloatArray]] = field(default_factory=dict)
     methods: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    repeats: Repeats | None = None
+    shifts: tuple[Shift, ...] = ()
+    conditions: dict[str, Expression] = field(default_factory=dict)  # by variable; bound
+    constraints: tuple[Constraint, ...] = ()
 
     @property
     def n(self) -> int:
@@ -68,7 +76,9 @@ class Problem:
         clusters = None if self.clusters is None else compact(self.clusters[rows])
         return replace(
             self, variables=variables, values=values, weights=weights, clusters=clusters,
-            studies=None,
+            studies=None, repeats=self.repeats and self.repeats.subset(rows),
+            shifts=tuple(x.subset(rows) for x in self.shifts),
+            constraints=tuple(x.subset(rows) for x in self.constraints),
         )  # fmt: skip
 
 

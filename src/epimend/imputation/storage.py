@@ -18,6 +18,7 @@ from epimend.core.archives import ArchiveError, member, opened_zip, require_cred
 from epimend.core.errors import DataError
 from epimend.core.files import PathLike, replacing
 from epimend.data.column import Column
+from epimend.data.conditions import restrict_as_recorded
 from epimend.data.events import mark_for, marked
 from epimend.data.frames import everyday
 from epimend.data.table import Table
@@ -151,6 +152,7 @@ def _restored(archive: zipfile.ZipFile, manifest: dict[str, Any], size: int) -> 
         record = record_of(saved, table, cells)
     else:
         record = Record(**saved | {"facts": from_plain(saved["facts"])})
+    restrict_as_recorded(table, record.applies)
     return Imputations(table, manifest["m"], cells, record, chains)
 
 
