@@ -41,6 +41,29 @@ def test_csv_is_the_python_table(table, arguments, options):
     same(table(*COHORT, *arguments), in_python(**options).table())
 
 
+def test_conditions_derived_columns_and_an_outside_gold_standard(table, run):
+    rng = np.random.default_rng(1)
+    data = pd.DataFrame(rng.normal(size=(150, 4)), columns=["y", "a", "b", "true"])
+    data = data.assign(smoker=rng.integers(2, size=150), x=data["true"] + rng.normal(size=150) / 3)
+    data["cigs"] = np.where(data["smoker"], rng.normal(10, size=150), np.nan)
+    data.loc[:20, ["a", "cigs"]] = data.loc[15:30, "b"] = np.nan
+    em.write(data[:60], "checked.csv")
+    em.write(data.drop(columns="true"), "main.csv")
+    formula = "y ~ x + smoker + cigs + both + b"
+    arguments = ["analyze", "main.csv", formula, *QUICK, "--cycles", 2, "--error", "x=gold:true"]
+    arguments += ["--applies", "cigs=smoker == 1", "--applies", "b=true", "--derived", "both=a + b"]
+    arguments += ["--shift", "b | smoker == 1=-2", "--validation", "checked.csv"]
+    expected = in_python(
+        formula, "main.csv", cycles=2, applies={"cigs": "smoker == 1", "b": True},
+        derived={"both": "a + b"}, shifts={"b | smoker == 1": -2},
+        errors={"x": em.Error(gold="true", validation=em.read("checked.csv"))},
+    )  # fmt: skip
+    same(table(*arguments, "--save-plan", "plan.toml"), expected.table())
+    varied = run("run", "plan.toml", "--format", "text", "--vary", "shift:b | smoker == 1=-2,0")
+    assert "Shift of b | smoker == 1".lower() in varied[1].lower()
+    assert "needs an --error" in run(*COHORT, "--validation", "checked.csv")[2]
+
+
 def test_json_holds_only_the_main_table(run):
     _, output, error = run(
         *COHORT, "--format", "json", "--exponentiate", "--level", 0.9, "--test", "sex"

@@ -84,6 +84,25 @@ def test_overimputation_exposes_a_wrong_model():
     assert ((bins["observed"] - bins["imputed"]).abs() > 3.5 * bins["se"]).any()
 
 
+@pytest.mark.parametrize("saved", [False, True])
+def test_checks_of_conditional_and_derived_columns(saved, page, tmp_path):
+    rng = np.random.default_rng(1)
+    data = pd.DataFrame(rng.normal(size=(500, 3)), columns=["y", "a", "b"])
+    data = data.assign(total=data["a"] + data["b"], smoker=1.0 * (rng.random(500) < 0.7))
+    data["cigs"] = np.where(data["smoker"], rng.normal(10, size=500), np.nan)
+    data.loc[:40, ["smoker", "cigs"]] = data.loc[30:60, ["a", "total", "cigs"]] = np.nan
+    options = {"applies": {"cigs": "smoker == 1"}, "derived": {"total": "a + b"}}
+    made = em.impute(data, "y ~ smoker + cigs + total", m=2, cycles=2, seed=1, **options)
+    if saved:
+        made.save(tmp_path / "x.epimend")
+        made = em.Imputations.load(tmp_path / "x.epimend")
+    check = overimpute(made)
+    # Were its total left in place, each hidden value of `a` would be known exactly.
+    assert check.bins.loc["a", "se"].min() > 0.1
+    assert np.isfinite(check.bins.loc["cigs"]).all(axis=None)
+    assert saved or "No plot" not in page(made).html
+
+
 def test_export(analysis, tmp_path):
     analysis.export(tmp_path / "t.xlsx", exponentiate=True)
     saved = em.read(tmp_path / "t.xlsx").set_index("term")

@@ -34,7 +34,7 @@ def linkage_weights(call: LinkageCall) -> pd.Series:
     --------
     >>> import epimend as em
     >>> people = em.simulate.cohort(500, loss=True, seed=1).data
-    >>> weights = em.linkage_weights(people, "traced ~ sex", lost="lost")
+    >>> weights = em.linkage_weights(people, "traced ~ male", lost="lost")
     >>> round(weights.sum())
     500
     """

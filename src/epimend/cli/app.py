@@ -4,6 +4,7 @@ import atexit
 import gc
 import io
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -16,18 +17,25 @@ from epimend.core.errors import EpimendError
 from epimend.core.termination import unwinding_if_terminated
 from epimend.core.version import VERSION
 
-app = typer.Typer(
-    help="Valid estimates from imperfect data: gaps, measurement error and several studies.",
-    no_args_is_help=True,
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-)
-for name in COMMANDS:
-    app.command(name)(assembled(name))
+
+def _application(arguments: Sequence[str]) -> typer.Typer:
+    """Only the command that was asked for gets its options, which take long to lay out."""
+    app = typer.Typer(
+        help="Valid estimates from imperfect data: gaps, measurement error and several studies.",
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+    )
+    app.callback()(_common)
+    for name, module in COMMANDS.items():
+        app.command(name, help=module.command.__doc__)(
+            assembled(name) if name in arguments else lambda: None
+        )
+    app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(run)
+    return app
 
 
-@app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
 def run(
     context: typer.Context,
     plan: Annotated[Path, typer.Argument(metavar="PLAN", help="As --save-plan writes it.")],
@@ -45,7 +53,6 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _common(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Show the version.")
@@ -65,6 +72,7 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         # Typer would expand the ~ and * of formulas on Windows.
         with unwinding_if_terminated():
+            app = _application(sys.argv[1:] if arguments is None else arguments)
             app(args=arguments, prog_name="epimend", windows_expand_args=False)
     except EpimendError as error:
         tell(f"Error: {error}")

@@ -33,3 +33,8 @@ Sheet = Annotated[
 ]
 Compare = Annotated[bool, flag("--compare", "Also run the analyses that correct less.")]
 PerStudy = Annotated[bool, flag("--per-study", "Also show each study's estimates.")]
+
+
+Validation = Annotated[
+    Path | None, option("Another study, which holds the gold standard of an --error.", "FILE")
+]

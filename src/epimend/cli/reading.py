@@ -46,6 +46,22 @@ class Reading:
         """A further file, with the same conventions but its own layout."""
         return Reading(self.options | {"header_row": None, "separator": None})._frame(file, None)
 
+    def with_validation(self, options: Keywords, file: Path | None) -> Keywords:
+        """The options, in which each gold standard that the file holds is taken from there."""
+        if file is None:
+            return options
+        from epimend.imputation.error_model import Error
+
+        table, errors = self.read_alike(file), options["errors"] or {}
+        held = {x: own for x, own in errors.items() if isinstance(own, Error) and own.gold in table}
+        if not held:
+            raise OptionError(
+                f"--validation needs an --error such as x=gold:true_x, with a column of "
+                f"{str(file)!r}: {listing(table.columns, 12)}."
+            )
+        changed = {key: replace(error, validation=table) for key, error in held.items()}
+        return options | {"errors": errors | changed}
+
     def _codes(self) -> tuple[list[str], dict[str, list[str]]]:
         """Those for all columns, and those by column."""
         texts = self.options["missing"] or ()

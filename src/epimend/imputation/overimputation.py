@@ -11,6 +11,8 @@ import pandas as pd
 from epimend.core.arrays import BoolArray, FloatArray, IntArray
 from epimend.core.errors import DataError
 from epimend.core.parallel import stream
+from epimend.data.expression import parse_expression
+from epimend.data.formula import variables_of
 from epimend.data.table import Table
 from epimend.imputation.declare import declared_errors
 from epimend.imputation.imputations import Imputations, Recipe
@@ -44,6 +46,7 @@ def overimpute(imputations: Imputations) -> Overimputation:
     options = replace(
         recipe.options, priors={}, shifts={}, method=record.method, across=record.across or "auto",
         cycles=None if record.method == "emb" else max(record.cycles, FEWEST_CYCLES),
+        applies={**recipe.options.applies, **record.applies}, derived=record.derived,
     )  # fmt: skip
     rows = _some_rows(imputations.table, record.study, recipe.cluster, rng)
     table, spoilt = imputations.table.subset(rows), imputations.table.subset(rows)
@@ -55,8 +58,14 @@ def overimpute(imputations: Imputations) -> Overimputation:
     hidden = _choose(problem, table, rng)
     if not hidden:
         raise DataError("No imputed variable has enough plainly observed values to hide.")
+    rules = [
+        (x, parse_expression(text))
+        for x, text in (*record.derived.items(), *record.applies.items())
+    ]
     for name, chosen in hidden.items():
-        for column in (table[source] for source in _sources(name, options, table)):
+        # A derived column, or an answer to a further question, would give the value away.
+        telling = [other for other, rule in rules if name in rule.variables]
+        for column in (spoilt[source] for source in (*_sources(name, options, table), *telling)):
             spoilt.adopt([replace(column, values=np.where(chosen, np.nan, column.values))])
     imputer = Imputer(
         spoilt, model_of(spoilt), options, recipe.weights, recipe.cluster, record.seed
@@ -65,7 +74,8 @@ def overimpute(imputations: Imputations) -> Overimputation:
     variables, bins = {}, {}
     for name, chosen in hidden.items():
         variable = problem.variables[name]
-        own = np.flatnonzero(chosen)
+        asked = variables_of(*(rule for other, rule in rules if other == name))
+        own = np.flatnonzero(chosen & ~np.any([spoilt[x].missing for x in asked], axis=0))
         own = own if variable.units is None else np.unique(variable.units[own])
         draws = np.array([again.values(k, [name])[name][own] for k in range(DRAWS)])
         label, observed, draws = _comparable(variable, table, own, draws, rng)
@@ -114,6 +124,8 @@ def _choose(problem: Problem, table: Table, rng: np.random.Generator) -> dict[st
             continue
         units = np.arange(problem.n) if variable.units is None else variable.units
         chosen = (rng.random(problem.n) < SHARE_HIDDEN)[units] & ~np.isnan(variable.recorded)
+        if (exempt := table[name].exempt) is not None:
+            chosen &= ~exempt
         if problem.weights is not None:
             chosen &= np.isin(units, units[problem.weights > 0])
         if len(np.unique(units[chosen])) >= 2 * FEWEST_PER_BIN:
@@ -127,7 +139,11 @@ def _sources(name: str, options: Options, table: Table) -> tuple[str, ...]:
     if name not in errors:
         return (name,)
     error = errors[name][1]
-    return (error.gold,) if error.gold else (name, *error.replicate_columns)
+    return (
+        error.columns
+        if error.gold and error.validation is None
+        else (name, *error.replicate_columns)
+    )
 
 
 def _comparable(

@@ -112,7 +112,6 @@ def _distributions(imputations: "Imputations") -> list[Any]:
 
 
 def _samples(imputations: "Imputations", name: str) -> dict[str, FloatArray]:
-    """Each has a column for every row that it describes."""
     column, cells = imputations.table[name], imputations.cells[name]
     values, empty = cells.values[:MOST_IMPUTATIONS_SHOWN], column.missing[cells.rows]
     samples = {"Observed": column.observed[None], "Imputed": values[:, empty]}
@@ -120,4 +119,8 @@ def _samples(imputations: "Imputations", name: str) -> dict[str, FloatArray]:
         # Validated and exact rows keep their values, and belong to the corrected distribution.
         every = [imputations.values(k, [name])[name] for k in range(len(values))]
         samples["Corrected for error"] = np.array(every)[:, ~column.missing]
-    return {kind: own for kind, own in samples.items() if own.shape[1] >= FEWEST_VALUES}
+    # A cell stays empty in the imputations in which its column does not apply.
+    present = {kind: ~np.isnan(own) for kind, own in samples.items()}
+    return {
+        x: samples[x][own] for x, own in present.items() if own.any(axis=0).sum() >= FEWEST_VALUES
+    }

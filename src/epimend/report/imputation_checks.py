@@ -30,7 +30,7 @@ _LOOKS: dict[str, tuple[str, Any]] = {
 @dataclass(frozen=True)
 class Distribution:
     name: str
-    samples: dict[str, FloatArray]  # by a key of _LOOKS: (data sets, rows)
+    samples: dict[str, FloatArray]  # by a key of _LOOKS
     levels: dict[float, str] | None  # of categories
     storage: str
 

@@ -21,6 +21,7 @@ def command(
     file: o.File,
     formula: o.FormulaText,
     options: Annotated[o.Keywords, AnalyzeCall],
+    validation: o.Validation = None,
     further: Further,
     reading: Reading,
 ) -> Findings:
@@ -34,7 +35,7 @@ def command(
     data = reading.read_any(file)
     if further.per_study and options["study"] is None and not holds_imputations(file):
         raise OptionError("--per-study needs --study.")
-    analysis = analyze(data, formula, **options)
+    analysis = analyze(data, formula, **reading.with_validation(options, validation))
     findings = Findings.of(analysis, analysis.seed)
     findings.plots["forest"] = lambda: [analysis.forest(x) for x in _by_study(analysis, further)]
     if further.compare:

@@ -23,12 +23,15 @@ def command(
         str | None, Argument(metavar="[FORMULA]", help="The analysis that is to follow.")
     ] = None,
     options: Annotated[o.Keywords, ImputeCall],
+    validation: o.Validation = None,
     reading: Reading,
 ) -> Findings:
     """Write completed data sets, also for R or Stata."""
     from epimend.imputation.api import impute
 
-    imputations = impute(reading.read(file), formula, **options)
+    imputations = impute(
+        reading.read(file), formula, **reading.with_validation(options, validation)
+    )
     return Findings(
         [Part("models", "", lambda *_: imputations.models())],
         subject=imputations,
