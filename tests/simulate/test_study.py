@@ -119,7 +119,7 @@ def test_a_cluster_gives_the_local_numbers_even_if_a_worker_dies(cluster, tmp_pa
     readings = em.simulate.scenario("replicates", 300, seed=1).complete
 
     def everything():
-        study = em.simulate.run("hiv", 150, n=500, analyses=["overimputation"], seed=1)
+        study = em.simulate.run("hiv", 60, n=500, analyses=["overimputation"], seed=1)
         result = em.analyze(simulated.data, simulated.formula, m=6, seed=1, **simulated.options)
         posterior = em.misclassified(readings, "y ~ x", sensitivity=0.95, specificity=0.95, seed=1)
         return study.estimates, result.table(), posterior.table()

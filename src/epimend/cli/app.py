@@ -63,8 +63,7 @@ def _common(
 
 def main(arguments: list[str] | None = None) -> None:
     if arguments is None:  # the process is ours
-        # Searching the libraries' objects for garbage, as they load and at exit, is a fifth of a
-        # small job.
+        # The libraries' many objects hold no garbage worth searching for, at load or at exit.
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
         if isinstance(sys.stdout, io.TextIOWrapper):

@@ -10,7 +10,7 @@ import zlib
 from typing import IO, Any
 
 ALWAYS_ALLOWED = 2**27  # bytes
-LARGEST_RATIO = 500  # study data shrink by up to 50 or so, and a run of zeros by 1,000
+LARGEST_RATIO = 500  # only long runs of one value shrink so far
 ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeError)
 _OPENERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 

@@ -83,7 +83,8 @@ def default_of(declared: Field[Any]) -> Any:
 
 def in_order(group: Any) -> list[Field[Any]]:
     """Positional arguments, then the group's own options, then its bases' as it lists them."""
-    names = [name for base in group.__mro__ for name in inspect.get_annotations(base)]
+    bases = [group, *(each for base in group.__bases__ for each in reversed(base.__mro__))]
+    names = [name for base in bases for name in inspect.get_annotations(base)]
     positional = [each for each in fields(group) if not each.kw_only]
     keywords = [each for each in fields(group) if each.kw_only]
     return positional + sorted(keywords, key=lambda each: names.index(each.name))

@@ -107,7 +107,7 @@ class Column:
         if self.exempt is not None:  # it stays empty where an imputed condition is false
             rows, cells = rows[~np.isnan(cells)], cells[~np.isnan(cells)]
         new: Any = cells
-        if original.dtype == np.float64:  # the usual case, at a tenth of the cost of iloc
+        if original.dtype == np.float64:  # the usual case, which needs no slow iloc
             values = original.to_numpy(copy=True)
             values[rows] = cells
             return pd.Series(values, original.index, name=original.name, copy=False)

@@ -45,7 +45,7 @@ def wald_table(
 
 @cache
 def _headings(*names: str) -> pd.Index:
-    """Making an index of text takes as long as a small fit."""
+    """Every small fit would otherwise make the same index of text."""
     return pd.Index(names)
 
 
