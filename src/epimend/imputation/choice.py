@@ -203,6 +203,9 @@ def _choose_across(problem: Problem) -> tuple[str | None, str]:
         return asked, ""
     if len(studies.labels) == 1 or not problem.uncertain:
         return "within", ""
+    # A value for the whole study is one gap, which its random effects can weigh like any other.
+    if mixed and all(problem.variables[name].describes(studies.codes) for name in absent):
+        absent = {}
     if mixed and not absent and problem.options.method != "emb":
         return "mixed", ""
     if mixed and not absent:

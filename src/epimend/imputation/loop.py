@@ -108,13 +108,13 @@ class Loop:
                 watched = space.outcomes[0].projected()[self.watched] if space.outcomes else ()
                 for step, own, state in zip(self.steps, predictors, chain.states, strict=True):
                     stop_if_abandoned()
-                    if self.mixed and step.accepts:
-                        from epimend.imputation.mixed_outcome import relocate
-
-                        relocate(step, space, state, rng)
                     chain.draws[step.variable.name] = step.update(
                         step.task(space, own, state.memory), space, state, rng
                     )
+                    if step.accepts and "chain" in state.memory:
+                        from epimend.imputation.relocation import relocated  # numba is slow to load
+
+                        chain.draws[step.variable.name] = relocated(step, space, state, rng)
                 self._keep_constraints(space, chain)
                 for model in space.outcomes:
                     model.refresh(space.values, list(chain.draws))
@@ -136,8 +136,8 @@ class Loop:
     def resting(self, chain: Chain) -> Chain:
         """Without what is large and can be worked out again, as many chains wait at once."""
         for memory in (*chain.memories, *(state.memory for state in chain.states)):
-            memory.pop("evidence", None)
-            memory.pop("evidence of misfit", None)
+            for key in ("evidence", "evidence of misfit", "chain"):
+                memory.pop(key, None)
             if "draw" in memory:
                 memory["draw"] = replace(memory["draw"], root=None)
         for name, variable in self.problem.uncertain.items():
@@ -183,9 +183,7 @@ class Loop:
             (OutcomeModel if k else first)(problem, each, values)
             for k, each in enumerate(self.witnesses)
         ]
-        return Workspace(
-            problem.variables, values, working, predictors, outcomes, not self.iterates
-        )
+        return Workspace(problem, values, working, predictors, outcomes, not self.iterates)
 
     @property
     def negligible(self) -> FloatArray:

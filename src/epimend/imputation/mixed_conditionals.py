@@ -40,7 +40,7 @@ def density_of(outcome: Outcome, rng: np.random.Generator) -> Response:
 def linear(task: Task, rng: np.random.Generator) -> Predictive:
     assert task.groups is not None
     chain, mean = _run(task, Numbers(task.y, task.precision), rng)
-    sd = np.sqrt(chain.state.variance)
+    sd, task.memory["chain"] = np.sqrt(chain.state.variance), chain
     new = Normal(mean, sd)
     if task.groups.constant is not None:
         new = new.held(task.groups.constant[task.groups.new.codes])

@@ -1,6 +1,6 @@
 """The analysis model with random effects, whose likelihood weighs a covariate's draws given them.
 
-Beside each covariate it has that covariate's mean in the group, so effects within and between
+Beside each covariate it has that covariate's course in the group, so effects within and between
 groups may differ. The rows of a group then depend on each other, which two moves allow for.
 """
 
@@ -14,17 +14,14 @@ from epimend.data.expression import Values
 from epimend.imputation.mixed_conditionals import density_of
 from epimend.imputation.outcome import Line, OutcomeModel
 from epimend.imputation.problem import Problem
-from epimend.imputation.repeats import group_means
-from epimend.imputation.sharing import RandomEffects
-from epimend.imputation.steps import Step, StepState
-from epimend.imputation.variables import Continuous, Variable
+from epimend.imputation.repeats import Courses
+from epimend.imputation.variables import Variable
 from epimend.imputation.witnesses import Witness
 from epimend.imputation.workspace import Verdict, Workspace
 from epimend.stats.flexible.extras import Read
 from epimend.stats.flexible.form import Fit
 from epimend.stats.grouped import with_columns
 from epimend.stats.mixed_gibbs import Layout, MixedChain, Numbers
-from epimend.stats.predictive import nearest
 
 # Of a group's sampling variance. With no variance between groups at all, nothing could move.
 LEAST_BETWEEN = 0.005
@@ -39,20 +36,24 @@ class MixedOutcomeModel(OutcomeModel):
         self.repeats, self.terms = problem.repeats, witness.random
         robust = problem.weights is not None or problem.clusters is not None
         self.layout = Layout(
-            self.repeats.codes, self.repeats.count, self.terms(values), problem.weights, robust
-        )
+            self.repeats.codes, self.repeats.count, self.terms(values), problem.weights, robust,
+            witness.among,
+        )  # fmt: skip
         self.means: dict[str, FloatArray] = {}
         self.centres: dict[str, tuple[FloatArray, FloatArray]] = {}
         for name in witness.averaged:
             columns = problem.variables[name].basis(values)
             self.centres[name] = columns.mean(axis=1)[:, None], columns.std(axis=1)[:, None] + 1e-9
+        self.courses = Courses(self.repeats, sum(len(x) for x, _ in self.centres.values()))
+        # What a course multiplies, as combinations of the columns that have random effects.
+        self.as_random = self.courses.effects @ np.linalg.pinv(self.layout.Z)
         self._average(values, witness.averaged)
 
     def _average(self, values: Values, names: tuple[str, ...] | list[str]) -> None:
         for name in self.centres.keys() & names:
             centre, spread = self.centres[name]
             columns = (self.problem.variables[name].basis(values) - centre) / spread
-            self.means[name] = group_means(columns, self.repeats.codes)
+            self.means[name] = self.courses(columns)
 
     def refresh(self, values: Values, changed: list[str]) -> None:
         super().refresh(values, changed)
@@ -104,16 +105,15 @@ class MixedOutcomeModel(OutcomeModel):
 
         return line
 
-    def mean_effect(
+    def through_course(
         self, variable: Variable, rows: Rows, current: FloatArray, proposed: FloatArray
     ) -> FloatArray:
-        """What new values in some rows add to each group's predictor through its mean."""
-        layout, name = self.layout, variable.name
-        if name not in self.between:
-            return np.zeros(layout.count)
-        slopes = self.between[name] / self.centres[name][1][:, 0]
-        change = slopes @ (variable.columns(proposed) - variable.columns(current))
-        return np.bincount(layout.codes[rows], change, layout.count) / layout.sizes
+        """(K, q) random effects that equal what new values in some rows add through their course."""
+        if (name := variable.name) not in self.between:
+            return np.zeros_like(self.state.standard)
+        change = (variable.columns(proposed) - variable.columns(current)) / self.centres[name][1]
+        slopes = self.between[name].reshape(len(self.as_random), -1)
+        return (slopes @ self.courses.summaries(change, rows)).T @ self.as_random
 
     def vetted(
         self,
@@ -123,16 +123,16 @@ class MixedOutcomeModel(OutcomeModel):
         draws: FloatArray,
         rng: np.random.Generator,
     ) -> FloatArray:
-        """The draws took each group's whole intercept as given, so its random part must make up
-        for their mean. They are kept by the chance of that."""
+        """The draws took each group's whole effects as given, so their random part must make up
+        for the new course. They are kept by the chance of that."""
         if variable.name not in self.between:
             return draws
         state, layout = self.state, self.layout
         assert state.curvature is not None
         loadings = state.loadings
         least = LEAST_BETWEEN / max(float(np.mean(state.curvature * layout.sizes)), 1e-3)
-        along = np.linalg.solve(loadings @ loadings.T + least * np.eye(len(loadings)), loadings)[0]
-        moved = state.standard - np.outer(self.mean_effect(variable, rows, current, draws), along)
+        along = np.linalg.solve(loadings @ loadings.T + least * np.eye(len(loadings)), loadings)
+        moved = state.standard - self.through_course(variable, rows, current, draws) @ along
         cost = (moved**2 - state.standard**2).sum(axis=1) / 2
         kept = rng.standard_exponential(layout.count) > cost
         state.standard = np.where(kept[:, None], moved, state.standard)
@@ -152,12 +152,13 @@ class GroupVerdict(Verdict):
         ((model, self.eta, self.wide),) = self.models
         assert isinstance(model, MixedOutcomeModel)
         self.model = model
-        self.absorb, self.codes = model.chain.absorption(rows), model.layout.codes[rows]
+        self.absorb, self.layout = model.chain.absorption(rows), model.layout.take(rows)
 
     def _moved(self, proposed: FloatArray) -> tuple[FloatArray, FloatArray]:
         model, before = self.model, self.model.eta[self.rows]
         change = self.eta(proposed) - before
-        change += model.mean_effect(self.variable, self.rows, self.current, proposed)[self.codes]
+        course = model.through_course(self.variable, self.rows, self.current, proposed)
+        change += self.layout.spread(course)
         left, taken = self.absorb(change[None])
         return before + left[0], model.state.standard - taken[:, :, 0]
 
@@ -165,7 +166,7 @@ class GroupVerdict(Verdict):
         model = self.model
         eta, standard = self._moved(proposed)
         share = (standard**2).sum(axis=1) / (2 * model.layout.sizes)
-        return model.density(eta, self.wide(proposed), self.rows) - share[self.codes]
+        return model.density(eta, self.wide(proposed), self.rows) - share[self.layout.codes]
 
     def now(self) -> FloatArray:
         return self.on(self.current)
@@ -175,33 +176,3 @@ class GroupVerdict(Verdict):
         model.eta[self.rows], model.state.standard = self._moved(draws)
         model.log_variance[self.rows] = self.wide(draws)
         return draws
-
-
-def relocate(step: Step, space: Workspace, state: StepState, rng: np.random.Generator) -> None:
-    """In each group that never measured a number, move all its values with its random effects.
-
-    Each is otherwise drawn given the other, and so neither could go far.
-    """
-    variable, model = step.variable, space.outcomes[0]
-    sharing = next((x for x in step.sharing if isinstance(x, RandomEffects)), None)
-    if not (sharing and isinstance(variable, Continuous) and "effects" in state.memory):
-        return
-    codes, slopes = sharing.repeats.codes, sharing.repeats.slopes
-    rows = np.flatnonzero((np.bincount(codes, variable.informed | ~variable.unknown) == 0)[codes])
-    if not len(rows) or variable.count or (slopes and variable.name in slopes.variables):
-        return
-    assert isinstance(model, MixedOutcomeModel)
-    effects, verdict = state.memory["effects"][0], GroupVerdict(space, variable, rows)
-    layout = Layout(codes, model.layout.count, sharing.terms(space.values)).take(rows)
-    standard = rng.standard_normal(effects.standard.shape)
-    proposed = verdict.current + layout.spread((standard - effects.standard) @ effects.loadings.T)
-    possible = (proposed > variable.bounds[0]) & (proposed < variable.bounds[1])
-    proposed = np.where(possible, proposed, verdict.current)
-    if step.matching is not None:
-        proposed = nearest(step.matching.values, proposed)
-    gain = np.where(possible, verdict.on(proposed) - verdict.now(), -np.inf)
-    gain = np.bincount(layout.codes, gain, layout.count) + rng.standard_exponential(layout.count)
-    moved = (gain > 0) & (layout.sizes > 0)
-    effects.standard = np.where(moved[:, None], standard, effects.standard)
-    draws = verdict.settle(np.where(moved[layout.codes], proposed, verdict.current), rng)
-    space.assign(variable.name, rows, draws)

@@ -1,6 +1,7 @@
 """The models whose likelihoods weigh the draws (Bartlett, Seaman, White and Carpenter 2015)."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from epimend.imputation.problem import Problem
 from epimend.imputation.variables import Variable
 from epimend.imputation.witnesses import Witness
 from epimend.stats.codes import rows_by_code
-from epimend.stats.flexible.extras import Read
+from epimend.stats.flexible.extras import Extras, Read
 from epimend.stats.flexible.form import Fit
 from epimend.stats.flexible.residuals import Residuals
 from epimend.stats.flexible.shrinkage import Misfit
@@ -36,6 +37,9 @@ class OutcomeModel:
 
     def __init__(self, problem: Problem, witness: Witness, values: Values) -> None:
         self.problem, self.witness = problem, witness
+        self.weights, among = problem.weights, witness.among
+        if among is not None:
+            self.weights = among if problem.weights is None else among * problem.weights
         self.likelihood = self._likelihood(values)
         grouping = self.grouping and not witness.is_survival
         self.matrix = DesignMatrix(witness.design, values, problem.n, grouping)
@@ -59,7 +63,7 @@ class OutcomeModel:
         self._regress(prior, self.residuals.precision(columns), memory, rng)
         self.log_variance = np.zeros(n)
         if self.y is not None:
-            sampling = own.weights, self.problem.clusters
+            sampling = self.weights, self.problem.clusters
             plain = Normal(self.eta, self.sd)
             self.residuals = self.residuals.redrawn(self.y, plain, columns, *sampling, rng)
             memory["residuals"] = self.residuals
@@ -96,19 +100,35 @@ class OutcomeModel:
     def density(self, eta: FloatArray, log_variance: FloatArray, rows: Rows) -> FloatArray:
         if self.y is None or self.residuals.are_plain:
             density = self.plain(eta, rows)
-            return density if self.witness.among is None else density * self.witness.among[rows]
-        plain = Normal(eta, self.sd[rows] if np.ndim(self.sd) else self.sd)
-        return self.residuals.log_density(self.y[rows], self.residuals.around(plain, log_variance))
+        else:
+            plain = Normal(eta, self.sd[rows] if np.ndim(self.sd) else self.sd)
+            around = self.residuals.around(plain, log_variance)
+            density = self.residuals.log_density(self.y[rows], around)
+        return density if self.witness.among is None else density * self.witness.among[rows]
 
     def lines(
         self, variable: Variable, rows: Rows, current: FloatArray, values: Values, read: Read
     ) -> tuple[Line, Line]:
         """The linear predictor and log variance of some rows, given a variable's working values."""
-        form, at = self.witness.form, (read, rows, len(current))
-        coef = self.coefficients(slice(len(self.prior), None), rows)
-        parts = self._terms(variable, rows, values), form.mean.along(variable.name, coef, *at)
-        spread = self.residuals.spread
-        varying = form.variance.along(variable.name, spread.coef[1:], *at) if spread else None
+        form, name, n = self.witness.form, variable.name, len(current)
+
+        def along(extras: Extras, coef: FloatArray) -> Line | None:
+            if name not in self.problem.conditional or not extras.terms:
+                return extras.along(name, coef, read, rows, n)
+            # A condition switches other variables' extras on and off.
+            local = {
+                x: values[x][rows] for x in extras.variables | self.problem.conditional & {*values}
+            }
+
+            def line(working: FloatArray) -> FloatArray:
+                at = partial(self.problem.read, local | {name: variable.decode(working)})
+                return (extras.columns(at, EVERY, n).T * coef.T).sum(axis=1)
+
+            return line
+
+        coef, spread = self.coefficients(slice(len(self.prior), None), rows), self.residuals.spread
+        parts = self._terms(variable, rows, values), along(form.mean, coef)
+        varying = along(form.variance, spread.coef[1:]) if spread else None
         return (
             _through(self.eta[rows], current, *parts),
             _through(self.log_variance[rows], current, varying),
@@ -150,10 +170,10 @@ class OutcomeModel:
         rows = np.arange(self.problem.n)
         if self.y is not None:
             around = self.residuals.around(Normal(self.eta, self.sd), self.log_variance)
-            return Fit(read, rows, self.X, self.problem.weights, (self.y, around))
+            return Fit(read, rows, self.X, self.weights, (self.y, around))
         at = rowwise(lambda eta, rows: self.density(eta, self.log_variance, rows), self.eta)
         misfit = Misfit(at.score[None], at.curvature[None])
-        return Fit(read, rows, self.X, self.problem.weights, misfit)
+        return Fit(read, rows, self.X, self.weights, misfit)
 
 
 def _through(now: FloatArray, current: FloatArray, *parts: Line | None) -> Line:

@@ -18,20 +18,21 @@ from epimend.imputation.conditionals import (
 from epimend.imputation.options import as_names
 from epimend.imputation.predictors import (
     Predictor,
+    group_course,
     group_mean,
     last_contact,
     mates_of,
     predictors_of,
 )
 from epimend.imputation.problem import Problem
-from epimend.imputation.repeats import RandomTerms, Repeats
+from epimend.imputation.repeats import Courses, RandomTerms, Repeats
 from epimend.imputation.sharing import (
     AsAnalysed,
     GroupLevel,
     RandomEffects,
     Sharing,
     Stratified,
-    means_by_group,
+    varying,
 )
 from epimend.imputation.shifts import odds_shift
 from epimend.imputation.steps import Step
@@ -61,7 +62,13 @@ class _Planner:
         self.problem, self.weighed, self.studies = problem, weighed, studies
         self.response = problem.model.response if problem.model else None
         self.available, repeats = predictors_of(problem), problem.repeats
-        self.means = means_by_group(self.available, repeats, problem.values) if repeats else {}
+        self.means: dict[Predictor, Predictor] = {}
+        self.courses: dict[Predictor, Predictor] = {}
+        if repeats is not None:
+            widths = varying(self.available, repeats, problem.values)
+            courses = Courses(repeats, sum(widths.values()))
+            self.means = {x: group_mean(x, repeats) for x in widths}
+            self.courses = {x: group_course(x, courses) for x in widths}
 
     def step(self, variable: Variable) -> Step:
         problem, response, name = self.problem, self.response, variable.name
@@ -180,7 +187,7 @@ class _Planner:
         slopes = repeats.slopes if self._is_outcome(variable.name) else None
         terms = RandomTerms(repeats.trend(), slopes, problem.values)
         robust = problem.weights is not None or problem.clusters is not None
-        return RandomEffects(repeats, terms, self.means, problem.weights, robust)
+        return RandomEffects(repeats, terms, self.courses, problem.weights, robust)
 
 
 def _is_cut(variable: Variable, response: Response) -> bool:

@@ -13,7 +13,7 @@ from epimend.data.factors import Categorical
 from epimend.data.formula import is_levels_of, variables_of
 from epimend.imputation.grouping import are_sets
 from epimend.imputation.problem import Problem
-from epimend.imputation.repeats import Repeats, group_means
+from epimend.imputation.repeats import Courses, Repeats, group_means
 from epimend.imputation.variables import Continuous, Discrete, Variable
 from epimend.models.model import Model
 from epimend.stats.codes import mean_of_mates
@@ -80,9 +80,19 @@ def predictors_of(problem: Problem) -> list[Predictor]:
 
 
 def group_mean(predictor: Predictor, repeats: Repeats) -> Predictor:
-    name = f"mean {predictor.name} of each {repeats.name}"
+    name = f"mean {predictor.name} in each {repeats.name}"
     compute = partial(_group_mean, predictor.compute, repeats.codes)
     return Predictor(name, predictor.variables, predictor.role, compute)
+
+
+def group_course(predictor: Predictor, courses: Courses) -> Predictor:
+    kind = "course of" if len(courses.effects) > 1 else "mean"
+    name, compute = f"{kind} {predictor.name} in each {courses.name}", predictor.compute
+    return Predictor(name, predictor.variables, predictor.role, partial(_course, compute, courses))
+
+
+def _course(compute: Callable, courses: Courses, values: Values) -> FloatArray:
+    return courses(compute(values))
 
 
 def _group_mean(compute: Callable, codes: IntArray, values: Values) -> FloatArray:

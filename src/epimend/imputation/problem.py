@@ -5,9 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from epimend.core.arrays import FloatArray, IntArray
+from epimend.core.arrays import FloatArray, IntArray, Rows
 from epimend.data.design import Design
-from epimend.data.expression import Expression
+from epimend.data.expression import Expression, Values
+from epimend.data.formula import Term
 from epimend.data.table import Groups
 from epimend.imputation.constraints import Constraint
 from epimend.imputation.options import Options
@@ -39,6 +40,7 @@ class Problem:
     shifts: tuple[Shift, ...] = ()
     conditions: dict[str, Expression] = field(default_factory=dict)  # by variable; bound
     constraints: tuple[Constraint, ...] = ()
+    gates: dict[str, Term] = field(default_factory=dict)  # the conditions, as factors of a term
 
     @property
     def n(self) -> int:
@@ -61,6 +63,18 @@ class Problem:
             return ()
         time, names = stop.evaluate(self.values), filter(self.variables.get, self.auxiliary)
         return tuple(x for x in names if share_explained(time, self.values[x]) > TIED_TO_TIME)
+
+    @cached_property
+    def conditional(self) -> set[str]:
+        """The variables that exist only under a condition, and those that decide it."""
+        return {*self.conditions, *(x for test in self.conditions.values() for x in test.variables)}
+
+    def read(self, values: Values, name: str, rows: Rows) -> FloatArray:
+        """A variable's working values, which are zero wherever it does not apply."""
+        working = self.variables[name].encode(values[name][rows])
+        if (test := self.conditions.get(name)) is None:
+            return working
+        return working * (test.evaluate({x: values[x][rows] for x in test.variables}) != 0)
 
     def subset(self, rows: IntArray) -> "Problem":
         """One study's rows as a problem of their own."""

@@ -189,7 +189,7 @@ class Relations:
 
         # A condition on two-valued columns alone is spanned by them, and they predict anyway.
         one, terms = self._factor, self.terms
-        tests = dict.fromkeys(gate for term in formula.terms for gate in self._gates(term))
+        tests = dict.fromkeys(gate for term in formula.terms for gate in self.gates(term))
         own = [(x,) for x in tests if [len(self.table[y].support) for y in x.variables] != [2]]
         changes: dict[str, Any] = {
             "response": formula.response and one(formula.response),
@@ -204,7 +204,7 @@ class Relations:
         return replace(formula, **changes)
 
     def terms(self, own: tuple[Term, ...]) -> tuple[Term, ...]:
-        return tuple(dict.fromkeys((*map(self._factor, x), *self._gates(x)) for x in own))
+        return tuple(dict.fromkeys((*map(self._factor, x), *self.gates(x)) for x in own))
 
     def _factor(self, expression: Expression) -> Expression:
         changed = substituted(expression, self.expressions)
@@ -213,7 +213,7 @@ class Relations:
         )
         return Call("C", (changed,)) if nominal and changed is not expression else changed
 
-    def _gates(self, term: Term) -> Term:
+    def gates(self, term: Term) -> Term:
         tests = (self.tests.get(name) for name in variables_of(*term))
         return tuple(dict.fromkeys(Call("I", (test,)) for test in tests if test))
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.polynomial import legendre
 
-from epimend.core.arrays import BoolArray, FloatArray, IntArray
+from epimend.core.arrays import BoolArray, FloatArray, IntArray, Rows
 from epimend.data.design import Design
 from epimend.data.expression import Values
 from epimend.stats.codes import FEWEST_REPEATS, compact
@@ -13,7 +13,7 @@ from epimend.stats.linalg import cholesky, dependence, gram
 
 MOST_VISITS = 8  # that each get a variance, and a covariance with every other
 MOST_EFFECTS = 5  # over time, where visits are more or irregular
-GROUPS_PER_EFFECT = 15
+GROUPS_PER_EFFECT, GROUPS_PER_COURSE = 15, 40
 
 
 @dataclass(frozen=True)
@@ -74,6 +74,35 @@ class Repeats:
         # A curve may repeat the line, so there is one to spare.
         every = np.vstack([curves[0], line, curves[2:], curves[1]])[:, places]
         return every[dependence(gram(every.T), 1e-6).kept][1:effects]
+
+
+class Courses:
+    """How a group's values of a column may bear on another's: by their mean, and where rows have
+    times by their slope too, on both its level and its slope."""
+
+    def __init__(self, repeats: Repeats, columns: int) -> None:
+        self.codes, self.name = repeats.codes, repeats.name
+        ones, sizes = np.ones(len(self.codes)), np.bincount(self.codes)
+        self.weights = (ones / sizes[self.codes])[None]  # (summaries, n)
+        self.effects = ones[None]  # likewise: what each summary multiplies
+        times = repeats.times
+        if times is not None and np.ptp(times) and repeats.count >= GROUPS_PER_COURSE * columns:
+            line = (times - times.mean()) / times.std()
+            own = line - group_means(line[None], self.codes)[0]
+            # One more unit of spread keeps the slope of a short stay from being wild.
+            slope = own / (np.bincount(self.codes, own**2) + own.var() + 1e-12)[self.codes]
+            self.weights, self.effects = np.vstack([self.weights, slope]), np.vstack([ones, line])
+
+    def summaries(self, columns: FloatArray, rows: Rows = slice(None)) -> FloatArray:
+        """(summaries * k, groups) from the (k, rows) columns of some rows, the others being zero."""
+        codes, count = self.codes[rows], self.codes.max() + 1
+        every = (weights * column for weights in self.weights[:, rows] for column in columns)
+        return np.array([np.bincount(codes, each, count) for each in every])
+
+    def __call__(self, columns: FloatArray) -> FloatArray:
+        """(effects * summaries * k, n)"""
+        own = self.summaries(columns).take(self.codes, axis=1)
+        return (self.effects[:, None] * own).reshape(-1, len(self.codes))
 
 
 def group_means(columns: FloatArray, codes: IntArray) -> FloatArray:

@@ -12,7 +12,7 @@ from epimend.data.expression import Values
 from epimend.data.formula import variables_of
 from epimend.imputation.conditionals import Conditional, GroupRows, StudyCodes, Task
 from epimend.imputation.predictor_matrix import PredictorMatrix
-from epimend.imputation.predictors import Predictor, group_mean, study_contrasts
+from epimend.imputation.predictors import Predictor, study_contrasts
 from epimend.imputation.problem import Problem
 from epimend.imputation.repeats import RandomTerms, Repeats
 from epimend.imputation.variables import Continuous, Discrete, Variable
@@ -164,18 +164,18 @@ class RandomEffects(Sharing):
     """The rows of a person, cluster or matched set share an intercept and a course over time.
 
     A covariate may go with another differently between groups and within (Mundlak 1978), so the
-    ``means`` of the groups predict too.
+    groups' ``courses`` predict too.
     """
 
     has_state = True
     repeats: Repeats
     terms: RandomTerms
-    means: dict[Predictor, Predictor]
+    courses: dict[Predictor, Predictor]
     weights: FloatArray | None
     robust: bool
 
     def predictors(self, offered: tuple[Predictor, ...]) -> tuple[Predictor, ...]:
-        return (*offered, *(self.means[x] for x in offered if x in self.means))
+        return (*offered, *(self.courses[x] for x in offered if x in self.courses))
 
     def conditional(self, variable: Variable, plain: Named) -> Named:
         from epimend.imputation.mixed_conditionals import CONDITIONALS
@@ -195,14 +195,9 @@ class RandomEffects(Sharing):
         return replace(task, groups=groups)
 
 
-def means_by_group(
-    offered: list[Predictor], repeats: Repeats, values: Values
-) -> dict[Predictor, Predictor]:
-    """For those that differ both within groups and between. A mean time would only tell how long
-    a person stayed."""
+def varying(offered: list[Predictor], repeats: Repeats, values: Values) -> dict[Predictor, int]:
+    """The widths of those that differ both within groups and between. A mean time would only tell
+    how long a person stayed."""
     with np.errstate(all="ignore"):
-        return {
-            x: group_mean(x, repeats)
-            for x in offered
-            if repeats.time not in x.variables and all(repeats.varies(x.compute(values)))
-        }
+        every = ((x, x.compute(values)) for x in offered if repeats.time not in x.variables)
+        return {x: len(columns) for x, columns in every if all(repeats.varies(columns))}

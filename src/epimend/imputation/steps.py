@@ -198,6 +198,10 @@ class Step:
         own = (x for x in self.problem.constraints if name in x.expression.variables)
         return [x for x in own if len(x.rows) and has_test(x.expression)]
 
+    @property
+    def is_bound(self) -> bool:
+        return bool(self._tests)
+
     def _allows(self, space: Workspace, working: FloatArray) -> BoolArray:
         own = self.variable.decode(self.matching(working) if self.matching else working)
         at = space.values, self.variable.name, self.targets, own

@@ -84,12 +84,16 @@ def _with_random_effects(problem: Problem, witness: Witness) -> Witness:
     averaged = tuple(
         x.name
         for x in variables
-        if x.name != repeats.time
+        if x.name not in (repeats.time, *problem.conditions)
         and not x.describes(repeats.codes)
         and all(repeats.varies(x.basis(problem.values)))
     )
     random = RandomTerms(repeats.trend(), repeats.slopes, problem.values)
-    return replace(witness, random=random, averaged=averaged)
+    # An outcome that is a plain gap says nothing, and its own step draws it afresh.
+    outcomes = filter(None, map(problem.uncertain.get, witness.reads))
+    gaps = [x.unknown & ~x.informed for x in outcomes]
+    among = 1.0 - np.any(gaps, axis=0) if np.any(gaps) else None
+    return replace(witness, random=random, averaged=averaged, among=among)
 
 
 def _design(problem: Problem, terms: list[Term], absorbed: bool = False) -> Design:
@@ -101,10 +105,11 @@ def _own_terms(problem: Problem, *names: str) -> list[Term]:
     terms: list[Term] = []
     for variable in map(problem.variables.get, names):
         if isinstance(variable, Continuous):
-            terms.append((variable.scale.expression,))
+            terms.append((variable.scale.expression, *problem.gates.get(variable.name, ())))
         elif isinstance(variable, Discrete):
             name = Name(variable.name)
-            terms.append((name if variable.numeric else Call("C", (name,)),))
+            own = name if variable.numeric else Call("C", (name,))
+            terms.append((own, *problem.gates.get(variable.name, ())))
     return terms
 
 

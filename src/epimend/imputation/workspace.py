@@ -8,6 +8,7 @@ import numpy as np
 from epimend.core.arrays import FloatArray, Rows
 from epimend.imputation.outcome import OutcomeModel
 from epimend.imputation.predictor_matrix import PredictorMatrix
+from epimend.imputation.problem import Problem
 from epimend.imputation.variables import Variable
 
 
@@ -15,7 +16,7 @@ from epimend.imputation.variables import Variable
 class Workspace:
     """The completed data of one chain, in each form that its steps read."""
 
-    variables: dict[str, Variable]
+    problem: Problem
     values: dict[str, FloatArray]  # as the table encodes them
     working: dict[str, FloatArray]  # standardised, or level codes; of steps that look back
     predictors: PredictorMatrix
@@ -23,12 +24,12 @@ class Workspace:
     unchanging: bool  # its one step is fitted to the same rows every time
 
     def read(self, name: str, rows: Rows) -> FloatArray:
-        return self.variables[name].encode(self.values[name][rows])
+        return self.problem.read(self.values, name, rows)
 
     def assign(self, name: str, rows: Rows, working: FloatArray) -> None:
         if name in self.working:
             self.working[name][rows] = working
-        self.values[name][rows] = self.variables[name].decode(working)
+        self.values[name][rows] = self.problem.variables[name].decode(working)
         self.predictors.refresh(self.values, name, rows, working)
 
 

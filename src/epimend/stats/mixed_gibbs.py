@@ -34,11 +34,12 @@ class Layout:
     Z: FloatArray  # (q, n)
     weights: FloatArray | None = None  # (n,) sampling weights
     robust: bool = False  # the fixed effects are drawn from their sandwich covariance
+    present: FloatArray | None = None  # (n,) zero in rows that are only to be predicted
 
     def take(self, rows: IntArray | slice) -> "Layout":
-        weights = None if self.weights is None else self.weights[rows]
+        weights, present = (None if x is None else x[rows] for x in (self.weights, self.present))
         Z = np.ascontiguousarray(self.Z[:, rows])
-        return replace(self, codes=self.codes[rows], Z=Z, weights=weights)
+        return replace(self, codes=self.codes[rows], Z=Z, weights=weights, present=present)
 
     @cached_property
     def sizes(self) -> IntArray:
@@ -51,15 +52,19 @@ class Layout:
     def worth(self) -> FloatArray:
         """Of each group, summing to their effective number; zero without rows."""
         own = 1.0 * (self.sizes > 0) if self.weights is None else self.means(self.weights)
+        own = own if self.present is None else own * (self.means(self.present) > 0)
         return own * own.sum() / (own @ own)
 
     @cached_property
     def shares(self) -> FloatArray:
         """Of each row within its group, averaging one."""
+        present = np.ones(len(self.codes)) if self.present is None else self.present
         if self.weights is None:
-            return np.ones(len(self.codes))
+            return present
         typical = self.means(self.weights)[self.codes]
-        return np.divide(self.weights, typical, out=np.ones(len(typical)), where=typical > 0)
+        return present * np.divide(
+            self.weights, typical, out=np.ones(len(typical)), where=typical > 0
+        )
 
     @cached_property
     def counted(self) -> FloatArray:
@@ -123,6 +128,12 @@ class Absorption:
         layout = self.layout
         taken = self.roots.mT @ (self.roots @ layout.cross(columns, self.curvature))
         return columns - to_rows(layout.Z, taken, layout.codes), taken
+
+    def drawn(self, residuals: FloatArray, rng: np.random.Generator) -> tuple[FloatArray, ...]:
+        """Given normal residuals of the fixed effects: the standard effects' means, and noise."""
+        pull = np.einsum("kab,kb->ka", self.roots, self.layout.totals(residuals * self.curvature))
+        both = pull, rng.standard_normal(pull.shape)
+        return tuple(np.einsum("kab,ka->kb", self.roots, each) for each in both)
 
 
 class MixedChain:
