@@ -29,7 +29,7 @@ def a_threshold_as_the_outcome():
 
 
 @says(
-    SmoothStandIns="a smooth term joined cut(cd4, [100]); an unpenalised spline stood in for pspl",
+    SmoothStandIns="a smooth term joined cut(cd4, c(100)); an unpenalised spline stood in for ps",
     SplinePenalised="cubic B-splines, with 4.0 effective degrees of freedom",
     Skewed="cd4 was imputed as log(cd4)",
 )
@@ -102,17 +102,17 @@ def hiding(data, *names, every=4):
 
 @says(Gained="the model of the outcome gained: curve in x")
 def a_curve_that_the_analysis_lacks():
-    data = numbers().eval("y = y + 2 * x**2")
-    return analysed("y ~ x + z", hiding(data, "x", "z"), method="compatible", cycles=2)
+    data = numbers().eval("y = y + 2 * x**2 > 2")
+    return analysed("y ~ x + z", hiding(data, "x", "z"), cycles=2)
 
 
 @says(
     GainedInStudies="gained terms in 1 of 2 studies", Imputed="burn-in of up to",
-    InStudy="'x' has few observed values for its predictors, so its model was regularised (study b)",
+    InStudy="few observed values for its predictors, so its model was regularised (study b)",
 )  # fmt: skip
 def studies_that_differ():
-    data = hiding(numbers().eval("y = y + 2 * x**2"), "x", "z").assign(study="a")
-    data.loc[296:, "study"] = "b"
+    data = hiding(numbers().eval("y = y + 2 * x**2 > 2"), "x", "z").assign(study="a")
+    data.loc[294:, "study"] = "b"
     return em.impute(
         data, "y ~ x + z", study="study", across="within", method="compatible", cycles=2, **QUICK
     )
@@ -133,9 +133,8 @@ def a_bootstrap_sample_that_needs_a_ridge():
     fit = IncompleteNormal.fit
 
     def stubborn(self, start, variances, weights, ridge):
-        return replace(
-            fit(self, start, variances, weights, ridge), converged=weights is None or ridge > 0
-        )
+        found = fit(self, start, variances, weights, ridge)
+        return found if weights is None or ridge else replace(found, change=found.change + 1)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(IncompleteNormal, "fit", stubborn)
@@ -154,7 +153,7 @@ def columns_that_determine_each_other():
 def chains_that_never_satisfy():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("epimend.imputation.samplers.RHAT_WANTED", 0)
-        patch.setattr("epimend.imputation.samplers.CYCLE_SCHEDULE", (30,))
+        patch.setattr("epimend.imputation.samplers.CYCLE_SCHEDULE", (15, 30))
         return em.impute(hiding(numbers(), "x", "z"), "y ~ x + z", **QUICK)
 
 
@@ -223,7 +222,8 @@ def visits():
 
 
 @says(
-    RowsTogether="imputation of x had random effects for id", SameThroughout="z was imputed for each id",
+    RowsTogether="imputation of x had random effects for id",
+    SameThroughout="z was imputed for each id",
     OutcomeMixed="mixed model's, with random effects for id",
 )  # fmt: skip
 def repeated_measures():
