@@ -33,7 +33,7 @@ def test_imputations_keep_their_methods(release, methods, tmp_path):
     fit = em.fit(loaded, loaded.record.formula)
     said = [
         "We made 2 imputations (seed 1) by chained equations compatible with the analysis model",
-        "for sex, logistic regression",
+        "sex by logistic regression",
         f"a smooth term {'replaced' if release == '0.2.0' else 'joined'} cut(vl, c(50000))",
         "independent of all true values, with SD 0.26",
         "sensitivity estimated as 95/100 and specificity 0.99",

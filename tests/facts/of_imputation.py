@@ -21,7 +21,7 @@ from epimend.stats.em import IncompleteNormal
 @says(
     "SmoothStandIns", "WeighedByOutcome",
     ModelFitted="logistic regression model cd4 > 100 ~ time + z to 300 rows.",
-    Conditionals="for cd4, logistic regression for the side of the threshold, followed by predic",
+    Conditionals="cd4 by logistic regression for the side of the threshold, followed by predic",
     EventsImputed="first imputation's", FirthPenalty="Firth's method (Firth 1993)",
 )  # fmt: skip
 def a_threshold_as_the_outcome():
@@ -77,8 +77,8 @@ def loss_to_follow_up():
 
 
 @says(
-    Conditionals="for vl, our own function mean", MatchedByRank="Draws of cd4 were matched",
-    Constant="Gaps in one were given its only", Relabelled="'gender' relabels 'sex'",
+    Conditionals="vl by our own function mean", MatchedByRank="Draws of cd4 were matched",
+    Constant="Gaps in one were given its only", Relabelled="gender only relabelled sex",
 )  # fmt: skip
 def every_column():
     def mean(y, X, X_new, rng):
@@ -112,7 +112,7 @@ def a_curve_that_the_analysis_lacks():
 )  # fmt: skip
 def studies_that_differ():
     data = hiding(numbers().eval("y = y + 2 * x**2 > 2"), "x", "z").assign(study="a")
-    data.loc[294:, "study"] = "b"
+    data.loc[296:, "study"], data.loc[296:, "y"] = "b", [True, False, True, False]
     return em.impute(
         data, "y ~ x + z", study="study", across="within", method="compatible", cycles=2, **QUICK
     )
@@ -154,6 +154,7 @@ def chains_that_never_satisfy():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("epimend.imputation.samplers.RHAT_WANTED", 0)
         patch.setattr("epimend.imputation.samplers.CYCLE_SCHEDULE", (15, 30))
+        patch.setattr("epimend.imputation.samplers.lingers", lambda *_: False)
         return em.impute(hiding(numbers(), "x", "z"), "y ~ x + z", **QUICK)
 
 
@@ -169,14 +170,14 @@ def overdispersed_counts():
     )
 
 
-@says("CountsWidened", "OutcomeWidened", Conditionals="for y, Poisson regression")
+@says("CountsWidened", "OutcomeWidened", "KeptNonNegative", Conditionals="y by Poisson regression")
 def underdispersed_counts():
     return analysed(
         "y ~ x", hiding(hiding(counts(False), "x"), "y", every=7), family="poisson", cycles=2
     )
 
 
-@says(OrderDefied="multinomial rather than ordinal", Conditionals="for g, multinomial regression")
+@says(OrderDefied="multinomial rather than ordinal", Conditionals="g by multinomial regression")
 def codes_without_an_order():
     data = numbers(600)
     data["g"] = np.array([2, 1, 3])[np.digitize(data["x"] + data["z"] / 2, [-0.5, 0.5])]
@@ -223,7 +224,7 @@ def visits():
 
 @says(
     RowsTogether="imputation of x had random effects for id",
-    SameThroughout="z was imputed for each id",
+    SameThroughout="z to be the same throughout each id",
     OutcomeMixed="mixed model's, with random effects for id",
 )  # fmt: skip
 def repeated_measures():
@@ -242,8 +243,8 @@ def time_updated_markers():
 
 
 @says(
-    OnlyWhere="x was imputed only where smoker == 1", SkipFound="'x' is recorded only where smoker",
-    WorkedOut="total was worked out as y + z", RelationBroken="In 1 row, the recorded 'total'",
+    OnlyWhere="imputed x only where smoker == 1", SkipFound="'x' is recorded only where smoker",
+    WorkedOut="worked out total as y + z", RelationBroken="In 1 row, the recorded 'total'",
 )  # fmt: skip
 def skips_and_sums():
     data = hiding(numbers().assign(smoker=1 * (ROW % 3 > 0)), "x", "z").eval("total = y + z")
@@ -262,7 +263,10 @@ def a_gold_standard_elsewhere():
     return analysed("y ~ x", readings().drop(columns="true"), errors={"x": error}, cycles=2)
 
 
-@says(ErrorCarriedOver="how the error in x depends on 'sex', so it was taken not to")
+@says(
+    ErrorCarriedOver="how the error in x depends on 'sex', so it was taken not to",
+    Calibrated="linear in the true value",
+)
 def only_women_were_validated():
     data = readings().assign(true=lambda own: own["true"].where(own["sex"] == 1))
     return analysed("y ~ x + sex", data, errors={"x": em.Error(gold="true")}, cycles=2)

@@ -30,7 +30,7 @@ import epimend as em
     GapsFilled=f"cd4 ({GAPS.sum()} rows, {GAPS.mean():.1%}), and were imputed as missing at "
     "random.",
     Imputed="2 imputations (seed 1) by chained equations compatible with the analysis model",
-    Conditionals="for cd4, linear regression.",
+    Conditionals="We imputed cd4 by linear regression.",
     CouldGain="could gain shrunken curves",
     WeighedByOutcome="Draws of cd4 were weighted by the likelihood of the outcome, through Metrop",
     Pooled="2 sets of estimates were pooled by Rubin's rules (Rubin 1987), with small-sample",

@@ -54,7 +54,7 @@ def odd_studies():
 @says(
     AdjustedJointly="Fully adjusted fits in 4 studies and partially adjusted fits in all 5",
     GapsImputedFirst="gaps in 'x1' in 1 study were imputed first",
-    IdleStudies="left out study '6', without the outcome", OneAdjustment="'x1' in study '1'",
+    IdleStudies="left out study '6', without the outcome", OneAdjustment="only its most adjusted",
 )  # fmt: skip
 def fpama():
     data = em.simulate.meta(6, 60, seed=1).complete[51:]

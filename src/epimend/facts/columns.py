@@ -69,12 +69,15 @@ class Constant(Note):
         return f"Gaps in {self.column} were given its only recorded value." * self.filled
 
 
-class Relabelled(Fallback):
+class Relabelled(Note):
     column: str
     original: str
 
     def brief(self) -> str:
         return f"{self.column!r} relabels {self.original!r}; they were imputed as one."
+
+    def prose(self, cite: Cite) -> str:
+        return f"As {self.column} only relabelled {self.original}, the two were imputed as one."
 
 
 class SameThroughout(Note):
@@ -85,7 +88,7 @@ class SameThroughout(Note):
         return f"{self.column!r} is the same throughout each {self.group}, and stays so."
 
     def prose(self, cite: Cite) -> str:
-        return f"One value of {self.column} was imputed for each {self.group}."
+        return f"We took {self.column} to be the same throughout each {self.group}."
 
 
 class CarriedForward(Note):

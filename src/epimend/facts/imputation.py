@@ -95,9 +95,8 @@ class Conditionals(Fact):
             own = column in self.own_functions
             words, *sources = (f"our own function {model}",) if own else CONDITIONAL_WORDS[model]
             by_model.setdefault(" ".join([words, *map(cite, sources)]), []).append(column)
-        parts = [f"for {joined(columns)}, {words}" for words, columns in by_model.items()]
-        lead = "model was" if len(self.models) == 1 else "models were"
-        return f"The conditional {lead}: {'; '.join(parts)}."
+        parts = [f"{joined(columns)} by {words}" for words, columns in by_model.items()]
+        return f"We imputed {'; '.join(parts)}."
 
 
 class CouldGain(Fact):

@@ -243,7 +243,7 @@ class FirthInStudies(Fallback):
     def prose(self, cite: Cite) -> str:
         return (
             f"Because of separation, Firth's penalised estimate {cite('Firth 1993')} was used for "
-            f"{_where(self.terms, self.studies)}."
+            f"{listing(self.terms) or 'every term'} in {_studies(self.studies)}."
         )
 
 
@@ -258,7 +258,7 @@ class IdleStudies(Exclusion):
         return f"We left out {_studies(self.studies)}, {self.reason}."
 
 
-class OneAdjustment(Fallback):
+class OneAdjustment(Note):
     term: str
     study: str
 
@@ -266,6 +266,12 @@ class OneAdjustment(Fallback):
         return (
             f"Only one adjustment is used for {self.term!r} in study {self.study!r}: too little "
             "information to correlate its estimates."
+        )
+
+    def prose(self, cite: Cite) -> str:
+        return (
+            f"Study {self.study!r} gave only its most adjusted estimate of {self.term}, having too "
+            "little information to correlate several."
         )
 
 
