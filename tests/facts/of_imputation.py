@@ -16,6 +16,7 @@ from facts.runs import (
 
 import epimend as em
 from epimend.stats.em import IncompleteNormal
+from epimend.stats.mixing import mixing
 
 
 @says(
@@ -149,12 +150,16 @@ def columns_that_determine_each_other():
     )
 
 
-@says(MixedSlowly="mixed slowly for the")
+@says(MixedSlowly="mixed slowly for the mean of x (R-hat 1.30)")
 def chains_that_never_satisfy():
+    def doubtful(traces, negligible):
+        state = mixing(traces, negligible)
+        return replace(state, rhat=0 * state.rhat + 1.3, drifting=state.drifting & False)
+
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("epimend.imputation.samplers.RHAT_WANTED", 0)
-        patch.setattr("epimend.imputation.samplers.CYCLE_SCHEDULE", (15, 30))
+        patch.setattr("epimend.imputation.samplers.mixing", doubtful)
         patch.setattr("epimend.imputation.samplers.lingers", lambda *_: False)
+        patch.setattr("epimend.imputation.samplers.CYCLE_SCHEDULE", (15,))
         return em.impute(hiding(numbers(), "x", "z"), "y ~ x + z", **QUICK)
 
 

@@ -45,7 +45,7 @@ def spoilt_cases():
 
 @says(
     NoWeight="No weight was given to any term in study '2' (no events",
-    FirthInStudies="Firth's penalised estimate (Firth 1993) was used for any term in study '3'",
+    FirthInStudies="Firth's penalised estimate (Firth 1993) was used for every term in study '3'",
 )
 def odd_studies():
     return em.two_stage(spoilt_cases(), "y ~ x1", study="study")

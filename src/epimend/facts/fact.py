@@ -110,11 +110,11 @@ def paragraph(facts: Iterable[Fact], cite: Cite) -> str:
 def as_plain(value: Any) -> Any:
     """Facts as JSON can hold them."""
     if isinstance(value, Fact):
-        return {"fact": type(value).__name__} | {x: as_plain(y) for x, y in vars(value).items()}
+        return {"class": type(value).__name__} | {x: as_plain(y) for x, y in vars(value).items()}
     return list(map(as_plain, value)) if isinstance(value, tuple | list) else value
 
 
 def from_plain(value: Any) -> Any:
     if isinstance(value, dict):
-        return KINDS[value["fact"]](**{x: from_plain(y) for x, y in value.items() if x != "fact"})
+        return KINDS[value["class"]](**{x: from_plain(y) for x, y in value.items() if x != "class"})
     return tuple(map(from_plain, value)) if isinstance(value, list) else value
