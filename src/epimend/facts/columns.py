@@ -1,7 +1,7 @@
 """Facts about a table's columns: which take part in an imputation, and in what form."""
 
 from epimend.core.errors import counted, listing
-from epimend.facts.fact import Cite, Fact, Fallback, Names, Note
+from epimend.facts.fact import Cite, Fact, Names, Note
 
 
 class ColumnRefused(Note):

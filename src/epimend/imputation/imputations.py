@@ -276,7 +276,7 @@ class Imputations(Subject, Sequence[pd.DataFrame]):
             raise DataError("No column numbers the imputations. Name that column .imp.")
         return found
 
-    @cached_property
+    @property
     def _basis(self) -> Basis:
         record = self.record
         named = record.study is not None and holds_studies(record.study, self.formula)

@@ -57,7 +57,7 @@ def solve(problem: Problem, plan: Plan, seed: int) -> Mixture:
         posteriors = parallel_map(sample, list(enumerate(studies)), plan.threads, "Sampling")
     failure = next((_failure(one, names) for one in posteriors if not one.converged), None)
     if failure:
-        warnings.warn(f"{failure} Leave out draws= to sample until they converge.", stacklevel=5)
+        warnings.warn(f"{failure} Leave out draws= to sample until they converge.", stacklevel=6)
 
     length = min(one.draws.shape[1] for one in posteriors)
     kept = [np.arange(length) * one.draws.shape[1] // length for one in posteriors]
