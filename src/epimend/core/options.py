@@ -102,7 +102,7 @@ def takes(group: Callable[P, G]) -> Callable[[Callable[[G], R]], Callable[P, R]]
                 raise OptionError(f"There is no option {name!r}. {suggestion(name, names)}")
             return function(group(*arguments, **options))
 
-        group.__init__.__qualname__ = function.__name__  # type: ignore[misc]  # for TypeErrors
+        group.__init__.__qualname__ = function.__name__  # for its TypeErrors
         parameters, returned = list(map(_parameter, declared)), function.__annotations__["return"]
         call.__signature__ = inspect.Signature(parameters, return_annotation=returned)  # type: ignore[attr-defined]
         call.__annotations__ = {x.name: x.annotation for x in parameters} | {"return": returned}
