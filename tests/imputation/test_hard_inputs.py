@@ -213,7 +213,7 @@ def test_a_value_that_exists_only_for_some_is_not_invented(data):
     frame = data.assign(died=died, cause=pd.Series(["heart", "lung"] * (N // 2)).where(died))
     imputations = em.impute(frame, m=1)
     assert imputations[0]["cause"].notna().sum() == died.sum()
-    assert "'cause' exists only where died is True" in imputations.notes[0]
+    assert "'cause' is recorded only where died == 1" in imputations.notes[0]
     assert em.impute(frame, "y ~ x", m=1)[0]["cause"].notna().sum() == died.sum()
     assert em.impute(frame, auxiliary="cause", m=1)[0]["cause"].notna().all()
 
@@ -247,7 +247,9 @@ def test_chains_that_do_not_mix_are_an_error(data, monkeypatch, rhat):
     monkeypatch.setattr("epimend.imputation.samplers.RHAT_WANTED", rhat)
     monkeypatch.setattr("epimend.imputation.samplers.CYCLE_SCHEDULE", (10,))
     twin = data["z"] + 0.01 * np.random.default_rng(1).normal(size=N)
-    with pytest.raises(em.ConvergenceError, match="mean of (z|twin).*cycles="):
+    with pytest.raises(
+        em.ConvergenceError, match="(z, twin|twin, z) move together.*derived=.*cycles="
+    ):
         em.impute(data.assign(z=gaps(data["z"]), twin=gaps(twin)), m=10, seed=1)
 
 

@@ -7,10 +7,11 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from epimend.core.arrays import FloatArray
+from epimend.core.arrays import FloatArray, IntArray
 from epimend.data.expression import Call, Expression, Name
 
 SKEWED = 0.75
+UNSTEADY = 3.0  # a z score
 
 _INVERSES: dict[str, Callable[[FloatArray], FloatArray]] = {
     "I": lambda z: z,
@@ -110,6 +111,38 @@ def least_skewed(name: str, values: FloatArray) -> Scale:
     functions = ("sqrt", "log") if values.min() > 0 else ("sqrt",)
     scales = [Scale(Call(function, (plain.expression,))) for function in functions]
     return min([plain, *scales], key=lambda scale: abs(skewness(scale)))
+
+
+def steadiest(usual: Scale, values: FloatArray, groups: IntArray) -> Scale:
+    """Of a column, its root and its log: that on which two values of a group differ as much
+    whether its other values are high or low, as random effects assume. In doubt, the ``usual``."""
+    order = np.argsort(groups, kind="stable")
+    values, groups = values[order], groups[order]
+    sizes = np.bincount(groups)[groups]
+    first = np.flatnonzero((groups[1:] == groups[:-1]) & (sizes[1:] > 2))
+    if values.min() < 0 or len(first) < 30:
+        return usual
+    ranks = _ranks(values)
+    level = np.bincount(groups, ranks)[groups[first]] - ranks[first] - ranks[first + 1]
+    level = _ranks(level / (sizes[first] - 2))
+
+    def trend(scale: Scale) -> float:
+        products = level * _ranks(np.abs(np.diff(scale.forward(values))[first]))
+        by_group = np.bincount(groups[first], products)
+        return float(abs(by_group.sum()) / (np.sqrt(by_group @ by_group) + 1e-300))
+
+    plain = Name(usual.name)
+    curves = ("sqrt", "log") if values.min() > 0 else ("sqrt",)
+    offered = [Scale(plain), *(Scale(Call(curve, (plain,))) for curve in curves)]
+    return min(offered, key=trend) if trend(usual) > UNSTEADY else usual
+
+
+def _ranks(values: FloatArray) -> FloatArray:
+    """Centred on zero; ties share their mean rank."""
+    ordered = np.sort(values)
+    return (
+        ordered.searchsorted(values) + ordered.searchsorted(values, "right") - len(values)
+    ) / 2.0
 
 
 def domain(expression: Expression, name: str) -> tuple[float, float]:

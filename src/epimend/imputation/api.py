@@ -8,10 +8,10 @@ import numpy as np
 from epimend.data.conditions import restrict
 from epimend.data.formula import parse_formula
 from epimend.data.frames import as_frame
+from epimend.data.groupings import holds_people
 from epimend.data.quoting import takes_backticks
 from epimend.data.table import Table
 from epimend.data.weights import Weights, with_weights
-from epimend.imputation.grouping import are_studies
 from epimend.imputation.imputations import Imputations
 from epimend.imputation.imputer import Imputer
 from epimend.imputation.options import Options
@@ -111,7 +111,7 @@ def model_and_options(
     frame = with_derived(as_frame(data).copy(), options)
     if options.study is None and len(groups) == 1:
         sizes = np.bincount(Table(frame).groups(*groups).codes)
-        if options.across != "auto" or are_studies(groups[0], sizes):
+        if options.across != "auto" or not holds_people(groups[0], sizes):
             options = replace(options, study=groups[0])
     table = specification.table(frame, options.kinds, options.limit_ranges, options.study)
     restrict(table, declared_conditions(table, options))

@@ -127,6 +127,13 @@ def _require_jointly_normal(problem: Problem, tailored: bool, sharing: Sharing) 
         raise OptionError(f"method='emb' is one joint model, so it cannot take {given}. {remedy}")
     if problem.options.last_contact:
         raise OptionError(f"method='emb' cannot take last_contact=. {remedy}")
+    outcomes = problem.model.response.variables if problem.model else ()
+    repeats, gaps = problem.repeats, [x for x in outcomes if x in problem.uncertain]
+    if gaps and repeats and repeats.time and not problem.variables[gaps[0]].informed.all():
+        raise OptionError(
+            f"method='emb' has no covariance between the visits of each {repeats.name}, so it "
+            f"cannot impute {gaps[0]!r} after drop-out. {remedy}"
+        )
     for name, variable in problem.uncertain.items():
         if isinstance(variable, Discrete) and any(x.scale.name == name for x in problem.shifts):
             raise OptionError(f"method='emb' cannot shift the odds of {name!r}. {remedy}")

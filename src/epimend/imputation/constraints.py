@@ -114,13 +114,13 @@ class Constraint:
         free, discrete = self.open[rows], np.array([x.discrete for x in self.sources])
         exact = self._projected(cells, rows, free)
         if (free & discrete).any():
-            for k in np.flatnonzero(discrete):
+            for k in np.flatnonzero(discrete).tolist():
                 exact[:, k] = nearest(self.sources[k].support, exact[:, k])
             exact = self._projected(exact, rows, free & ~discrete)
         tidy = np.array([rounded(*each) for each in zip(exact.T, self._units, strict=True)]).T
         cells = np.where(free & ~discrete, tidy, exact)
         order = range(len(self.sources)) if rng is None else rng.permutation(len(self.sources))
-        for k in order:
+        for k in map(int, order):
             if len(own := np.flatnonzero(free[:, k] & ~self._met(cells, rows)[0])):
                 cells[own, k] = self._best(k, cells[own], rows[own], rng)
         # Rounding gives way to the relation.

@@ -7,11 +7,11 @@ from numbers import Real
 import numpy as np
 import pandas as pd
 
-from epimend.core.arrays import FloatArray
+from epimend.core.arrays import FloatArray, IntArray
 from epimend.core.errors import DataError, OptionError, counted, listing, require_choice
 from epimend.data.column import Column
 from epimend.data.expression import Call, Expression, Name, parse_expression
-from epimend.data.scales import Scale, as_scale, domain, least_skewed
+from epimend.data.scales import Scale, as_scale, domain, least_skewed, steadiest
 from epimend.data.table import Table
 from epimend.imputation.error_model import Error, Misreading, Noise, check_accuracy
 from epimend.imputation.options import Options, as_range
@@ -36,6 +36,7 @@ class Role:
     uses: Sequence[Expression]  # the expressions in which it meets the column
     count: bool  # it is a Poisson outcome
     any_scale: bool  # the analysis model weighs its draws, on whatever scale they were made
+    mates: IntArray | None = None  # the groups for which its model has random effects
 
 
 def as_expression(text: str, columns: Sequence[str] | Table) -> Expression:
@@ -132,7 +133,10 @@ def _working_scale(column: Column, options: Options, role: Role) -> Scale:
     if first.is_curved:
         return first
     free = role.any_scale and column.storage == "number"
-    return least_skewed(column.name, column.observed) if free else plain
+    usual = least_skewed(column.name, column.observed) if free else plain
+    if role.mates is None or column.storage != "number" or not column.gaps.any():
+        return usual
+    return steadiest(usual, column.observed, role.mates[~column.missing])
 
 
 def _confined(

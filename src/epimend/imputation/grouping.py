@@ -10,7 +10,6 @@ from epimend.core.errors import EpimendError
 from epimend.data.design import Design
 from epimend.data.factors import Categorical
 from epimend.data.formula import Term, variables_of
-from epimend.data.groupings import holds_people
 from epimend.data.table import Table
 from epimend.imputation.options import Options
 from epimend.imputation.repeats import Repeats
@@ -19,15 +18,10 @@ from epimend.stats.codes import FEWEST_REPEATS, compact
 
 MOST_STRATA_AS_PREDICTORS = 100
 FEWEST_SETS, LARGEST_SET = 15, 15
-SMALLEST_STUDY = 30  # rows; smaller groups of a mixed model are people or households
 MOST_COMMON_TIMES = 24
 MOST_SLOPES = 2  # that the outcome gets unasked, where nothing orders the rows
+GLIMPSE = 500
 ODD_ROWS = 0.02  # the share that may repeat a time, or be out of order
-
-
-def are_studies(name: str, sizes: IntArray) -> bool:
-    """Whether the groups of a mixed model are."""
-    return not holds_people(name, sizes) or bool(np.median(sizes) >= SMALLEST_STUDY)
 
 
 def are_sets(stratum: Categorical, model: Model) -> bool:
@@ -77,42 +71,42 @@ def _matched_sets(model: Model, options: Options) -> Repeats | None:
 def _time(
     table: Table, model: Model | None, options: Options, codes: IntArray, slopes: list[Term]
 ) -> str | None:
-    """One of the formula's, or where outcomes are missing any column that numbers the visits."""
-    outcome = model.response.outcome_variables if model else ()
-    own = [*variables_of(*(x for term in slopes for x in term)), *options.auxiliary]
-    own += model.formula.measured if model else ()
-    dropped = any(table[name].missing.any() for name in outcome)
-    others = list(table.names) if dropped or model is None else []
-    barred = {*outcome, *options.ignore, *options.errors}
-    candidates = (x for x in dict.fromkeys([*own, *others]) if x in table and x not in barred)
-    found = {name: kind for name in candidates if (kind := _orders(table, name, codes))}
-    usable = [
-        name
-        for name, kind in found.items()
-        if name in own or kind == "visits" or table[name].storage == "date"
-    ]
-    # The treatment of a crossover trial also differs at each visit, but is in no order.
-    return min(usable, key=lambda name: not _ascends(table[name].values, codes), default=None)
-
-
-def _orders(table: Table, name: str, codes: IntArray) -> str | None:
-    """ "visits" or "times", if the column tells apart the rows of each group."""
-    series, mates = table.series(name), len(codes) - codes.max() - 1
-    if mates < FEWEST_REPEATS or series.hasnans:
+    """One of the formula's, or else any column that numbers or dates the visits."""
+    own = [*_names(slopes), *(model.formula.measured if model else ()), *options.auxiliary]
+    barred = {
+        *(model.response.outcome_variables if model else ()),
+        *options.ignore,
+        *options.errors,
+    }
+    if len(codes) - codes.max() - 1 < FEWEST_REPEATS:
         return None
+    for names in (own, table.names):
+        found = [x for x in names if x in table and x not in barred and _orders(table, x, codes)]
+        if found:
+            # The treatment of a crossover trial also differs at each visit, but is in no order.
+            return min(found, key=lambda name: not _ascends(table[name].values, codes))
+    return None
+
+
+def _orders(table: Table, name: str, codes: IntArray) -> bool:
+    """Whether it tells a group's rows apart, by a few common values or by rising with them."""
+    series = table.series(name)
     try:
-        own, distinct = pd.factorize(series)
-        if len(codes) - len(pd.unique(codes * len(distinct) + own)) > ODD_ROWS * mates:
-            return None
+        for rows in (slice(GLIMPSE), slice(None)):
+            own, distinct = pd.factorize(series.iloc[rows])
+            groups = codes[rows]
+            repeated = len(own) - len(pd.unique(groups * len(distinct) + own))
+            if own.min() < 0 or repeated > ODD_ROWS * (len(own) - len(pd.unique(groups))) + 1:
+                return False
         column = table[name]
     except (EpimendError, TypeError):  # it need not be a column that an analysis could use
-        return None
+        return False
     if column.missing.any():
-        return None
-    if len(distinct) <= min(MOST_COMMON_TIMES, len(codes) / 3):
-        return "visits"
-    rises = column.storage != "labels" and _ascends(column.values, codes)
-    return "times" if rises or column.storage == "date" else None
+        return False
+    if len(distinct) <= min(MOST_COMMON_TIMES, len(codes) / 3) or column.storage == "date":
+        return True
+    counts_rows = series.is_monotonic_increasing or series.is_monotonic_decreasing
+    return column.storage != "labels" and not counts_rows and _ascends(column.values, codes)
 
 
 def _ascends(values: FloatArray, codes: IntArray) -> bool:

@@ -136,7 +136,8 @@ class Pilot:
         noise = None if variable.censoring else variable.noise
         readings = (variable.recorded[rows], noise.variance()[rows]) if noise else None
         marginal = task.memory.pop("evidence of misfit", lambda: None)()
-        fit = Fit(self.space.read, rows, task.X, task.weights, misfit, readings, marginal)
+        groups = task.groups.fitted.codes if task.groups else None
+        fit = Fit(self.space.read, rows, task.X, task.weights, misfit, readings, marginal, groups)
         guessed = step.model_name == "ordinal" and variable.name not in step.problem.options.ordinal
         if guessed and step.form.defies_order(fit, self.margins):
             task.memory.clear()

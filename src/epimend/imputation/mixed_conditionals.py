@@ -15,6 +15,7 @@ from epimend.imputation.conditionals import (
 )
 from epimend.imputation.variables import Discrete
 from epimend.stats.categorical import Ordinal
+from epimend.stats.flexible.residuals import Residuals
 from epimend.stats.glm import Binomial, Poisson
 from epimend.stats.likelihood import Outcome, RowDensity
 from epimend.stats.mixed_gibbs import MixedChain, Numbers, Response
@@ -39,7 +40,9 @@ def density_of(outcome: Outcome, rng: np.random.Generator) -> Response:
 
 def linear(task: Task, rng: np.random.Generator) -> Predictive:
     assert task.groups is not None
-    chain, mean = _run(task, Numbers(task.y, task.precision), rng)
+    residuals = task.memory.get("residuals", Residuals())
+    columns = task.spread[0] if task.spread else np.empty((0, len(task.y)))
+    chain, mean = _run(task, Numbers(task.y, residuals, columns), rng)
     sd, task.memory["chain"] = np.sqrt(chain.state.variance), chain
     new = Normal(mean, sd)
     if task.groups.constant is not None:

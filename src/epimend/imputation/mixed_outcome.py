@@ -74,7 +74,11 @@ class MixedOutcomeModel(OutcomeModel):
         # They stand before the extras, which come and go while the model is learnt.
         self.wide = with_columns(self.X[:, :p], np.vstack([*means, self.X.T[p:]]))
         prior = block_diag(prior[:p, :p], np.eye(ends[-1] - p), prior[p:, p:])
-        response = density_of(own, rng) if self.y is None else Numbers(self.y, precision)
+        response = (
+            density_of(own, rng)
+            if self.y is None
+            else Numbers(self.y, self.residuals, self.columns)
+        )
         self.chain = MixedChain(response, self.wide, prior, self.layout, memory.get("effects"), rng)
         memory["effects"] = self.state = state = self.chain.run()
         self.coef = np.delete(state.coef, np.s_[p : ends[-1]])
@@ -85,7 +89,8 @@ class MixedOutcomeModel(OutcomeModel):
         self.plain = own.row_density(self.eta, np.array([state.variance]), rng)
 
     def fit(self, read: Read) -> Fit:
-        return replace(super().fit(read), X=self.wide, marginal=self.chain.marginal())
+        marginal, groups = self.chain.marginal(), self.layout.codes
+        return replace(super().fit(read), X=self.wide, marginal=marginal, groups=groups)
 
     def _terms(self, variable: Variable, rows: Rows, values: Values) -> Line | None:
         fixed, slopes, name = (
@@ -108,7 +113,7 @@ class MixedOutcomeModel(OutcomeModel):
     def through_course(
         self, variable: Variable, rows: Rows, current: FloatArray, proposed: FloatArray
     ) -> FloatArray:
-        """(K, q) random effects that equal what new values in some rows add through their course."""
+        """(K, q) random effects that equal what new values add through their course."""
         if (name := variable.name) not in self.between:
             return np.zeros_like(self.state.standard)
         change = (variable.columns(proposed) - variable.columns(current)) / self.centres[name][1]

@@ -59,7 +59,7 @@ class OutcomeModel:
             self.X = with_columns(self.X, form.mean.columns(read, EVERY, n))
             prior = block_diag(prior, np.eye(form.mean.width))
         self.residuals: Residuals = memory.get("residuals", Residuals())
-        columns = form.variance.columns(read, EVERY, n)
+        self.columns = columns = form.variance.columns(read, EVERY, n)
         self._regress(prior, self.residuals.precision(columns), memory, rng)
         self.log_variance = np.zeros(n)
         if self.y is not None:

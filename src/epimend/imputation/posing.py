@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from epimend.core.arrays import IntArray
 from epimend.core.errors import OptionError, listing
 from epimend.data.conditions import conditions_of, restrict
 from epimend.data.design import Design
@@ -167,7 +168,7 @@ class Poser:
             if len(column.support) == 1 and column.low is None and error is None:
                 assembly.add_constant(column)
             elif name in own or not assembly.add_recoding(column):
-                role = _role(name, uses, model, self.options, self._has_mates)
+                role = replace(_role(name, uses, model, self.options), mates=self._mates)
                 assembly.add(declare(name, table, self.options, role, error))
         return assembly
 
@@ -217,9 +218,11 @@ class Poser:
         )
 
     @property
-    def _has_mates(self) -> bool:
-        repeats = self.repeats
-        return repeats is not None and repeats.name != self.options.study and repeats.recur
+    def _mates(self) -> IntArray | None:
+        repeats, options = self.repeats, self.options
+        if repeats is None or repeats.name == options.study or options.method == "emb":
+            return None
+        return repeats.codes
 
     def _slopes(self, repeats: Repeats) -> Design | None:
         if repeats.slopes is None or self.table is self.given:
@@ -251,20 +254,16 @@ def _unsettled(found: dict[str, Expression], doubtful: set[str]) -> dict[str, Ex
     return {name: expression for name, expression in found.items() if name in doubtful}
 
 
-def _role(
-    name: str, uses: list[Expression], model: Model | None, options: Options, mates: bool
-) -> Role:
+def _role(name: str, uses: list[Expression], model: Model | None, options: Options) -> Role:
     own = [use for use in uses if name in use.variables]
     if model is None or name in model.response.variables:
         count = (
             model is not None and model.family == "poisson" and model.formula.response == Name(name)
         )
-        # What a person's visits share, and how they scatter, is normal only on the right scale.
-        skewed = mates and options.method != "emb" and not (model and model.response.is_survival)
-        return Role(own, count, skewed)
+        return Role(own, count, False)
     # Where the outcome stands among the predictors, the scale must be that of the analysis.
     plain = all(use == Name(name) for use in own) and name not in options.limits
-    regressed = plain and not mates and (model.family == "gaussian" or options.study is not None)
+    regressed = plain and (model.family == "gaussian" or options.study is not None)
     auxiliary = name not in model.formula.variables
     free = options.method in ("auto", "compatible") and (auxiliary or not regressed)
     return Role(own, False, free and (auxiliary or bool(model.table[name].missing.any())))

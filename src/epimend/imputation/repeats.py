@@ -61,6 +61,16 @@ class Repeats:
     def _affordable(self) -> int:
         return 2 + self.count // GROUPS_PER_EFFECT
 
+    def described(self) -> str:
+        if self.time is None:
+            return f"Imputation had random effects for each {self.name}."
+        course = (
+            f"an unstructured covariance over the {self.visits} values of {self.time}"
+            if self.visits
+            else f"a random intercept, slope and curves in {self.time}"
+        )
+        return f"Imputation gave the rows of each {self.name} {course}."
+
     def trend(self) -> FloatArray:
         """(k, n) a line in time and then ever finer curves, which span all of a few visits."""
         if self.times is None or not np.ptp(self.times):
@@ -94,7 +104,7 @@ class Courses:
             self.weights, self.effects = np.vstack([self.weights, slope]), np.vstack([ones, line])
 
     def summaries(self, columns: FloatArray, rows: Rows = slice(None)) -> FloatArray:
-        """(summaries * k, groups) from the (k, rows) columns of some rows, the others being zero."""
+        """(summaries * k, groups) from (k, rows) columns that are zero in other rows."""
         codes, count = self.codes[rows], self.codes.max() + 1
         every = (weights * column for weights in self.weights[:, rows] for column in columns)
         return np.array([np.bincount(codes, each, count) for each in every])

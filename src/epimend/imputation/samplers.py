@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from epimend.core.arrays import FloatArray
-from epimend.core.errors import ConvergenceError, EpimendError
+from epimend.core.errors import ConvergenceError, EpimendError, listing
 from epimend.core.parallel import parallel_map, single_threaded, stream
 from epimend.imputation.choice import few_studies
 from epimend.imputation.emb import Draws, EmBootstrap
@@ -17,7 +17,7 @@ from epimend.imputation.loop import Chain, Loop
 from epimend.imputation.predictors import label_of
 from epimend.imputation.problem import Problem
 from epimend.imputation.sharing import Sharing
-from epimend.stats.mixing import lingers, mixing
+from epimend.stats.mixing import lingers, mixing, near_determinants
 
 CHAINS = 4
 CYCLE_SCHEDULE = (15, 21, 30, 42, 60, 90, 135, 200, 300, 450)
@@ -135,6 +135,11 @@ class ChainSampler(Sampler):
             )
             model += ", weighed by the analysis model" * step.accepts
             account.models.append((step.variable.name, model, ", ".join(names)))
+        if any(x.has_state for step in self.loop.steps for x in step.sharing) or (
+            self.loop.mixed and self.loop.witnesses
+        ):
+            assert self.problem.repeats is not None
+            account.methods.append(self.problem.repeats.described())
         for witness, memory in zip(self.loop.witnesses, self.pilot.memories, strict=True):
             if gains := witness.form.described(memory):
                 account.methods.append(
@@ -207,14 +212,26 @@ class ChainSampler(Sampler):
             verdict = f"the {self.loop.traced[worst]} (R-hat {state.rhat[worst]:.2f})"
             if state.drifting.any() or state.rhat[worst] > RHAT_TOLERATED:
                 raise ConvergenceError(
-                    f"After {cycles} cycles the chains still disagree on {verdict}. The data say "
-                    "little about it: simplify the model, drop near-duplicate columns, or set "
+                    f"After {cycles} cycles the chains still disagree on {verdict}. "
+                    f"{self._why_unmixed(chains[0], state.rhat + 100 * state.drifting)} set "
                     "cycles= higher and judge the traces yourself."
                 )
             self.account.notes.append(f"The chains mixed slowly for {verdict}.")
         self._record(chains)
         # A newly drawn error variance must be reached, not just the last state forgotten.
         self.chains, self.spacing = chains, state.memory * (2 if self.loop.estimates_errors else 1)
+
+    def _why_unmixed(self, chain: Chain, badness: FloatArray) -> str:
+        loop = self.loop
+        name = loop.steps[np.nan_to_num(badness[: len(loop.steps)]).argmax()].variable.name
+        values, variables = loop.workspace(chain.draws).values, self.problem.variables
+        columns = {x: each.basis(values) for x, each in variables.items()}
+        if not (others := near_determinants(columns.pop(name), columns)):
+            return "The data say little about it: simplify the model, or"
+        return (
+            f"The columns {listing([name, *others], 12)} move together. If one is worked out from "
+            "the others, say how in derived= (--derived). Otherwise leave one out, or"
+        )
 
     def _record(self, chains: list[Chain]) -> None:
         account, names = self.account, self.loop.traced
@@ -304,7 +321,11 @@ def _merged(labels: tuple[str, ...], accounts: list[Account]) -> Account:
         for name in ("traces", "rhat", "acceptance"):
             own = getattr(account, name)
             getattr(merged, name).update({f"{key} in study {label}": own[key] for key in own})
-    if count := sum(bool(account.methods) for account in accounts):
+    gains = [[x for x in account.methods if x.startswith("In imp")] for account in accounts]
+    merged.methods += dict.fromkeys(
+        x for a, own in zip(accounts, gains, strict=True) for x in a.methods if x not in own
+    )
+    if count := sum(map(bool, gains)):
         where = f"{count} of {len(accounts)} studies"
         merged.methods.append(f"In imputation, the model of the outcome gained terms in {where}.")
     merged.models = list(models.values())

@@ -93,7 +93,10 @@ def _with_random_effects(problem: Problem, witness: Witness) -> Witness:
     outcomes = filter(None, map(problem.uncertain.get, witness.reads))
     gaps = [x.unknown & ~x.informed for x in outcomes]
     among = 1.0 - np.any(gaps, axis=0) if np.any(gaps) else None
-    return replace(witness, random=random, averaged=averaged, among=among)
+    # Each person scatters by an amount of their own, which would pin such a value down falsely.
+    whole = frozenset(x for x, each in problem.uncertain.items() if each.describes(repeats.codes))
+    form = replace(witness.form, unspread=whole)
+    return replace(witness, form=form, random=random, averaged=averaged, among=among)
 
 
 def _design(problem: Problem, terms: list[Term], absorbed: bool = False) -> Design:

@@ -14,12 +14,14 @@ import numpy as np
 
 from epimend.core.arrays import FloatArray, IntArray
 from epimend.core.errors import ConvergenceError
+from epimend.stats.flexible.residuals import Residuals
 from epimend.stats.flexible.shrinkage import Marginal, Misfit
 from epimend.stats.group_kernels import conditional_roots, cross_by_group, to_rows
 from epimend.stats.likelihood import RowDensity, Rowwise, rowwise
 from epimend.stats.linalg import cholesky, gram, inverse, noise_with_precision, solve
 from epimend.stats.newton import Derivatives, Maximum, maximise
 from epimend.stats.posterior import PRIOR_SD
+from epimend.stats.predictive import Mixture, Normal
 
 SWEEPS, FIRST_ROUNDS = 2, 12
 FAR_OFF = 30  # a squared distance from a group's mode, in its SDs, that no posterior draw reaches
@@ -86,10 +88,11 @@ class Layout:
 
 @dataclass(frozen=True)
 class Numbers:
-    """A normal outcome, whose rows may differ in precision."""
+    """An outcome that is normal, or is so given a component of its residuals' mixture."""
 
     y: FloatArray
-    precision: FloatArray | None = None
+    residuals: Residuals
+    columns: FloatArray  # (k, n) of the variance
 
 
 # Other outcomes give their density, with any parameters of their own set at a linear predictor.
@@ -163,6 +166,8 @@ class MixedChain:
         # The model may have gained or lost columns since.
         self.state = replace(state, coef=np.append(state.coef, np.zeros(p))[:p])
         self.eta = self.state.predict(X, layout)
+        precision = numbers.residuals.precision(numbers.columns) if numbers else None
+        self.precision = np.ones(len(X)) if precision is None else precision
 
     def run(self) -> Effects:
         state, layout = self.state, self.layout
@@ -179,6 +184,8 @@ class MixedChain:
         self._settle()
         self._draw_fixed()
         for _ in range(SWEEPS):
+            if self.numbers:
+                self._settle()
             self._draw_groups()
             self._draw_loadings()
             self._rescale()
@@ -187,14 +194,27 @@ class MixedChain:
     def _settle(self) -> None:
         if not isinstance(self.response, Numbers):
             self.density = self.response(self.eta)
+            return
+        numbers, variance = self.response, self.state.variance
+        self.target, self.curvature = numbers.y, self.precision / variance
+        # An outlying visit says little of a person, as only its component can tell the model.
+        if not numbers.residuals.shape.is_normal and numbers.residuals.anchor is not None:
+            mixture = numbers.residuals.distribution(
+                Normal(self.eta, variance**0.5), numbers.columns
+            )
+            assert isinstance(mixture, Mixture)
+            own = mixture.holding(numbers.y, self.rng)
+            self.target, self.curvature = (
+                numbers.y - (own.mean - self.eta),
+                np.asarray(own.sd) ** -2.0,
+            )
 
     def at(self, eta: FloatArray) -> Rowwise:
-        if (numbers := self.numbers) is None:
+        if self.numbers is None:
             return rowwise(self.density, eta)
-        own = np.ones(len(eta)) if numbers.precision is None else numbers.precision
-        curvature, residual = own / self.state.variance, numbers.y - eta
-        score = curvature * residual
-        return Rowwise(-0.5 * score * residual, score, curvature)
+        residual = self.target - eta
+        score = self.curvature * residual
+        return Rowwise(-0.5 * score * residual, score, self.curvature)
 
     def absorption(self, rows: IntArray | slice = slice(None)) -> Absorption:
         """In all rows, or in those of some whole groups."""
@@ -215,7 +235,8 @@ class MixedChain:
             left, taken = absorb(columns)
             return np.hstack([left, taken.reshape(-1, len(columns)).T])
 
-        return Marginal(Misfit(scores[None], curvatures[None]).weighted(weights), lift)
+        groups = np.append(layout.codes, np.repeat(np.arange(layout.count), len(layout.Z)))
+        return Marginal(Misfit(scores[None], curvatures[None], groups).weighted(weights), lift)
 
     def _mode(self, derivatives: Callable[[FloatArray], Derivatives], size: int) -> Maximum:
         """Of a step from the current values. One Newton step is exact for normal outcomes."""
@@ -334,7 +355,7 @@ class MixedChain:
     def _draw_variance(self) -> None:
         if self.numbers:
             state, counted = self.state, self.layout.counted
-            squares = -2 * state.variance * (counted @ self.at(self.eta).loglik)
+            squares = (counted * self.precision) @ (self.numbers.y - self.eta) ** 2
             # One row's worth of prior keeps it off zero, where the chain could not move.
             squares += 1e-6 * self.unit**2
             state.variance = squares / self.rng.chisquare(counted.sum() + 1)

@@ -8,6 +8,7 @@ from scipy import special
 from epimend.core.arrays import BoolArray, FloatArray
 
 FORGOTTEN = 0.1  # a correlation
+NEARLY_DETERMINED = 0.15  # the share of a variance that is left
 FEWEST_CELLS = 10  # with fewer, chance alone would look like lingering
 
 
@@ -55,3 +56,20 @@ def lingers(earlier: FloatArray, now: FloatArray) -> bool:
     least = 0.4 if np.ptp(earlier, axis=0).any() else 1.5
     moves = np.mean((now - earlier) ** 2)
     return now.shape[1] >= FEWEST_CELLS and bool(moves < least * (before + after))
+
+
+def near_determinants(own: FloatArray, others: dict[str, FloatArray]) -> list[str]:
+    """Of some named (k, n) columns, those by which the rest all but determine ``own``."""
+
+    def left(names: list[str]) -> float:
+        X = np.vstack([np.ones(own.shape[1]), *(others[name] for name in names)]).T
+        residuals = own.T - X @ np.linalg.lstsq(X, own.T)[0]
+        return float((residuals.var(axis=0) / (own.var(axis=1) + 1e-300)).min())
+
+    needed = list(others)
+    if (least := left(needed)) > NEARLY_DETERMINED:
+        return []
+    for name in list(needed):
+        if left(rest := [x for x in needed if x != name]) < 1.25 * least + 1e-9:
+            needed = rest
+    return needed

@@ -29,6 +29,7 @@ class Fit:
     misfit: Misfit | tuple[FloatArray, Normal]
     readings: tuple[FloatArray, FloatArray] | None = None  # of a number, and their error variances
     marginal: Marginal | None = None  # of a mixed model
+    groups: IntArray | None = None  # of each of the rows, if they come in groups
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Form:
     names: tuple[str, ...] = ()  # the variables that its extras may use
     mean: Extras = field(default_factory=Extras)
     variance: Extras = field(default_factory=Extras)
+    unspread: frozenset[str] = frozenset()  # those that its variance may not
 
     @property
     def variables(self) -> set[str]:
@@ -43,7 +45,11 @@ class Form:
 
     def afresh(self, memory: dict[str, Any]) -> "Form":
         """Without its extras. The shape stays, as a start."""
-        return _changed(Form(self.names), memory, Residuals(shape=_residuals(memory).shape))
+        return _changed(
+            Form(self.names, unspread=self.unspread),
+            memory,
+            Residuals(shape=_residuals(memory).shape),
+        )
 
     def richer(self, fit: Fit, margins: dict[str, Margin], memory: dict[str, Any]) -> "Form | None":
         """With a better mean, or failing that a better variance, as a fault in one would pass for
@@ -61,6 +67,7 @@ class Form:
             errors = (y - around.mean) / sd
             sharpness = y.std() / sd[None]  # a linear model's prior is in units of y's own SD
             misfit = Misfit(errors * sharpness, sharpness**2)
+        misfit = replace(misfit, groups=fit.groups)
         read, X = (fit.read, fit.rows[some]), fit.X[some]
         if (mixed := fit.marginal) is None:
             mean = self.mean.grown(offered, True, misfit.weighted(weights).take(some), X, *read)
@@ -72,8 +79,11 @@ class Form:
             return _changed(replace(self, mean=mean), memory, residuals)
         if isinstance(fit.misfit, Misfit):
             return None
-        misfit = Misfit((errors[None] ** 2 - 1) / 2, np.full((1, len(y)), 0.5)).weighted(weights)
+        misfit = Misfit(
+            (errors[None] ** 2 - 1) / 2, np.full((1, len(y)), 0.5), fit.groups
+        ).weighted(weights)
         X = self.variance.columns(*read, len(X)).T
+        offered = [margin for margin in offered if margin.name not in self.unspread]
         variance = self.variance.grown(offered, False, misfit.take(some), X, *read)
         if variance is not self.variance:
             residuals = replace(residuals, spread=None)
@@ -93,7 +103,10 @@ class Form:
         """Whether an ordinal model leaves some level going with a variable."""
         assert isinstance(fit.misfit, Misfit)
         some = _some(len(fit.rows), MOST_ROWS)
-        misfit, rows = fit.misfit.weighted(fit.weights).take(some), fit.rows[some]
+        misfit, rows = (
+            replace(fit.misfit, groups=fit.groups).weighted(fit.weights).take(some),
+            fit.rows[some],
+        )
         offered = [margins[name] for name in self.names if name in margins]
         straight = (x.at(fit.read, rows, 1 if x.bends else None) for x in offered)
         nothing, hurdles = np.empty((len(rows), 0)), [np.log(len(offered) + 1) + 0.5]

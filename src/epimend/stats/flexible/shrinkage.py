@@ -26,6 +26,7 @@ class Misfit:
 
     scores: FloatArray  # (predictors, n)
     curvatures: FloatArray
+    groups: IntArray | None = None  # (n,) of rows that may err alike
 
     def weighted(self, weights: FloatArray | None) -> "Misfit":
         """Rescaled so that scores vary as curvatures say, whatever the weights or dispersion."""
@@ -33,10 +34,23 @@ class Misfit:
         if weights is not None:
             scores, curvatures = scores * weights, curvatures * weights
         dispersion = max(np.vdot(scores, scores) / (curvatures.sum() + 1e-12), 1)
-        return Misfit(scores / dispersion, curvatures / dispersion)
+        return Misfit(scores / dispersion, curvatures / dispersion, self.groups)
 
     def take(self, rows: IntArray | slice) -> "Misfit":
-        return Misfit(self.scores[:, rows], self.curvatures[:, rows])
+        groups = None if self.groups is None else self.groups[rows]
+        return Misfit(self.scores[:, rows], self.curvatures[:, rows], groups)
+
+    def design_effect(self, columns: FloatArray) -> float:
+        """By how much the scores of (k, n) columns vary more than independent rows' would.
+
+        People differ in their slopes and scatter, which would pass for a term in what describes
+        them.
+        """
+        if self.groups is None:
+            return 1.0
+        each = (column * score for column in columns for score in self.scores)
+        spread = sum((totals := np.bincount(self.groups, x)).var() * len(totals) for x in each)
+        return max(spread / ((columns**2).sum(axis=0) @ self.curvatures.sum(axis=0) + 1e-12), 1.0)
 
     @property
     def worth(self) -> float:
@@ -87,9 +101,12 @@ def worthwhile(
         for score, curvature in zip(misfit.scores, misfit.curvatures, strict=True)
     ]
     information, score = (np.array(each) for each in zip(*parts, strict=True))
-    chosen = {}
+    chosen, excess = {}, list(map(misfit.design_effect, groups))
     while places:
-        found = {k: _evidence(information[:, at, at], score[:, at]) for k, at in places.items()}
+        found = {
+            k: _evidence(information[:, at, at] / excess[k], score[:, at] / excess[k])
+            for k, at in places.items()
+        }
         margins = {k: misfit.worth * found[k][0] - hurdles[k] for k in found}
         places = {k: places[k] for k in places if margins[k] > 0}
         if places:
