@@ -248,7 +248,7 @@ def test_chains_that_do_not_mix_are_an_error(data, monkeypatch, rhat):
     monkeypatch.setattr("epimend.imputation.samplers.CYCLE_SCHEDULE", (10,))
     twin = data["z"] + 0.01 * np.random.default_rng(1).normal(size=N)
     with pytest.raises(
-        em.ConvergenceError, match="(z, twin|twin, z) move together.*derived=.*cycles="
+        em.ConvergenceError, match="('z', 'twin'|'twin', 'z') move together.*derived=.*cycles="
     ):
         em.impute(data.assign(z=gaps(data["z"]), twin=gaps(twin)), m=10, seed=1)
 
