@@ -81,6 +81,15 @@ def test_the_condition_may_be_missing_too(whole, together):
         assert share == pytest.approx(whole["smoker"].mean(), abs=0.02)  # three SDs of 1,000 gaps
 
 
+def test_answers_tell_of_a_missing_number_that_decides_them(whole):
+    data = whole.assign(dose=whole["y"].where(whole["z"] > 0) + np.arange(N) % 7)
+    data["z"] = data["z"].mask(np.arange(N) % 2 == 0)
+    imputations = em.impute(data[["z", "dose"]], applies={"dose": "z > 0"}, m=5, seed=1)
+    assert all(((x["z"] > 0) == x["dose"].notna()).all() for x in imputations)
+    # Taking the blanks for a random sample would give 0.625.
+    assert np.mean([(x["z"] > 0).mean() for x in imputations]) == pytest.approx(0.5, abs=0.03)
+
+
 def test_a_chain_of_questions_and_a_product_of_them(whole):
     rng = np.random.default_rng(4)
     data = whole.assign(quit=np.where(whole["smoker"], rng.random(N) < 0.5, np.nan))

@@ -279,3 +279,19 @@ def test_bins_count_the_values_below_a_limit(term):
     fits = em.analyze(data, f"y ~ {term}", **options), em.fit(full, f"y ~ {term}")
     ours, expected = (fit.model.design.blocks[0].factors[0].breaks for fit in fits)
     np.testing.assert_allclose(ours, expected)
+
+
+@pytest.mark.parametrize("rows", [40, 4000])
+def test_amounts_are_never_negative_and_keep_their_mean_and_spread(rows):
+    rng = np.random.default_rng(1)
+    x = rng.gamma(0.7, 3, rows)
+    frame = pd.DataFrame(
+        {"x": np.where(np.arange(rows) % 2, x, np.nan), "y": 0.3 * x + rng.normal(size=rows)}
+    )
+    kept, free = (
+        em.impute(frame, "y ~ x", m=10, seed=1, bounds=bounds).cells["x"].values
+        for bounds in ({}, {"x": (None, None)})
+    )
+    assert free.min() < 0 <= kept.min()
+    np.testing.assert_allclose(kept.mean(axis=1), free.mean(axis=1))
+    np.testing.assert_allclose(kept.std(axis=1), free.std(axis=1))

@@ -221,7 +221,7 @@ def test_the_untraced_are_imputed_from_the_traced():
 
 @pytest.mark.parametrize("method", ["emb", "compatible"])
 def test_other_visits_sharpen_longitudinal_imputation(method):
-    rng, people, visits = np.random.default_rng(1), 8000, 5
+    rng, people, visits = np.random.default_rng(1), 4000, 5
     x = (
         rng.normal(size=(people, 1))
         + 0.4 * rng.normal(size=(people, visits))

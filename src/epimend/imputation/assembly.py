@@ -7,11 +7,10 @@ import numpy as np
 from epimend.core.arrays import FloatArray, IntArray
 from epimend.core.errors import DataError, OptionError, counted, listing
 from epimend.data.column import Column
-from epimend.data.expression import Expression, Name
+from epimend.data.expression import Name
 from epimend.data.formula import Survival, variables_of
 from epimend.data.table import Groups, Table
 from epimend.imputation.declare import Declared
-from epimend.imputation.error_model import Misreading
 from epimend.imputation.longitudinal import carried_forward, neighbours, whole_clusters
 from epimend.imputation.repeats import Repeats
 from epimend.imputation.variables import Continuous, Discrete, Variable
@@ -47,22 +46,6 @@ class Assembly:
             if (variable := self.variables.get(own)) is not None and exempt is not None:
                 self.variables[own] = replace(variable, exists=~exempt)
                 self.values[own] = np.where(exempt, variable.decode(np.zeros(1)), self.values[own])
-
-    def heed_answers(self, question: str, test: Expression, given: Table, name: str) -> None:
-        """Where a question is blank but the one that depends on it is not, its answer follows. The
-        blanks that remain are then likelier to be those to whom that one did not apply."""
-        variable, blank = self.variables.get(question), given[question].missing
-        answered = blank & ~given[name].missing
-        if not isinstance(variable, Discrete) or variable.misreading or not answered.any():
-            return
-        passes = test.evaluate({question: variable.support}) != 0
-        if passes.all() or not len(variable.rows):
-            return
-        codes = np.where(blank, np.where(answered, passes.argmax(), passes.argmin()), -1)
-        possible = np.zeros((len(passes),) * 2, dtype=bool)
-        possible[:, passes.argmin()], possible[:, passes.argmax()] = True, passes
-        reading = Misreading(codes, len(passes), possible=possible)
-        self.variables[question] = replace(variable, misreading=reading)
 
     def add_constant(self, column: Column) -> None:
         self.values[column.name] = np.full(len(self.table), column.support[0])

@@ -54,10 +54,13 @@ class Constraint:
     target: FloatArray  # (n,) NaN where it may be anything
     tolerance: float
     sources: tuple[Column, ...]
+    # Of a question's condition: the rows that left it open, where some of them answered anyway.
+    unsettled: BoolArray | None = None
 
     def subset(self, rows: IntArray) -> "Constraint":
         sources = tuple(replace(x, values=x.values[rows]) for x in self.sources)
-        return replace(self, target=self.target[rows], sources=sources)
+        unsettled = None if self.unsettled is None else self.unsettled[rows]
+        return replace(self, target=self.target[rows], sources=sources, unsettled=unsettled)
 
     @cached_property
     def open(self) -> BoolArray:
@@ -78,10 +81,35 @@ class Constraint:
     def _named(self, cells: FloatArray) -> dict[str, FloatArray]:
         return {x.name: cells[..., k] for k, x in enumerate(self.sources)}
 
-    def allows(self, values: Values, name: str, rows: IntArray, own: FloatArray) -> BoolArray:
-        """Whether one source may take these values in some rows."""
-        cells = np.array([own if x.name == name else values[x.name][rows] for x in self.sources]).T
-        return self._met(cells, rows)[0] | np.isnan(self.target[rows])
+    @property
+    def is_test(self) -> bool:
+        """Whether it bears on some cell, and leaves that room to be drawn from."""
+        bears = len(self.rows) or self.unsettled is not None
+        return bool(bears) and has_test(self.expression)
+
+    def chance_of_a_blank(
+        self, values: Values, strata: IntArray | None, rng: np.random.Generator
+    ) -> FloatArray:
+        """(n,) where the condition holds: a draw, from how many of the open rows did answer.
+
+        The more did, the likelier it is that the rest were not asked.
+        """
+        if (rows := self.unsettled) is None:
+            return np.ones(len(self.target))
+        strata = np.zeros(len(rows), dtype=np.intp) if strata is None else strata
+        blank = np.isnan(self.target)
+        asked = rows & blank & (self.expression.evaluate(values) != 0)
+        silent, answered = (np.bincount(strata, x) + 0.5 for x in (asked, rows & ~blank))
+        return np.where(rows, np.take(rng.beta(silent, answered), strata), 1.0)
+
+    def chance(
+        self, values: Values, name: str, rows: IntArray, own: FloatArray, blanks: FloatArray
+    ) -> FloatArray:
+        """Of what was recorded in some rows, if one source had these values there."""
+        at = {x.name: own if x.name == name else values[x.name][rows] for x in self.sources}
+        met = self._met(np.array(list(at.values())).T, rows)[0]
+        free = np.where(self.expression.evaluate(at) != 0, blanks[rows], 1)
+        return np.where(np.isnan(self.target[rows]), free, met)
 
     def deduced(self) -> list[Column]:
         """The sources, with each gap filled that it leaves one value for."""

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from epimend.core.arrays import BoolArray, FloatArray, IntArray, Rows
+from epimend.core.arrays import FloatArray, IntArray, Rows
 from epimend.core.errors import DataError, OptionError
 from epimend.stats.glm import Gaussian
 from epimend.stats.posterior import draw_parameters
@@ -160,7 +160,6 @@ class Misreading:
     levels: int
     accuracy: tuple[Accuracy, Accuracy] | None = None  # P(recorded right) for each true level
     counts: FloatArray | None = None  # [true, recorded] in another study
-    possible: BoolArray | None = None  # [true, recorded] where not all are
 
     @property
     def is_stated(self) -> bool:
@@ -201,8 +200,6 @@ class Misreading:
         )
         counts = np.bincount(cells, weights, np.prod(shape)).reshape(shape)[:, :, :-1]
         draws = rng.standard_gamma(counts + 0.5)
-        if self.possible is not None:
-            draws *= self.possible[:, None]
         return draws / draws.sum(axis=2, keepdims=True)
 
 

@@ -179,10 +179,8 @@ class Poser:
         errors = {name: error for name, (_, error) in self.errors.items()}
         carry_over(assembly, errors, model.response.variables if model else (), studies)
         conditions = {name: table.bind(test) for name, test in self.relations.tests.items()}
-        for name, test in conditions.items():
+        for name in conditions:
             assembly.restrict(name)
-            if len(test.variables) == 1 and options.method != "emb":
-                assembly.heed_answers(test.variables[0], test, self.given, name)
         if options.last_contact is not None:
             assembly.follow_the_lost(options.last_contact, model)
         if formula and formula.survival:

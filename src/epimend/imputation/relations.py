@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from epimend.core.arrays import FloatArray
+from epimend.core.arrays import BoolArray, FloatArray
 from epimend.core.errors import DataError, OptionError, counted, listing
 from epimend.data.column import Column
 from epimend.data.conditions import conditions_of, holds, restrict
@@ -118,10 +118,18 @@ class Relations:
         """The conditions, in columns that are not derived."""
         return {name: substituted(x, self.expressions) for name, x in self.conditions.items()}
 
-    def _constrain(self, expression: Expression, target: FloatArray, tolerance: float) -> None:
+    def _constrain(
+        self,
+        expression: Expression,
+        target: FloatArray,
+        tolerance: float,
+        unsettled: BoolArray | None = None,
+    ) -> None:
         table = self.table
         sources = tuple(table[name] for name in expression.variables)
-        self.constraints.append(Constraint(table.bind(expression), target, tolerance, sources))
+        self.constraints.append(
+            Constraint(table.bind(expression), target, tolerance, sources, unsettled)
+        )
 
     def _deduce(self, k: int) -> bool:
         table = self.table
@@ -143,7 +151,10 @@ class Relations:
                 "recorded, so that cannot also be corrected. Leave it out of errors= and limits=."
             )
         restrict(self.table, {name: test})
-        self._constrain(test, np.where(self.table[name].missing, np.nan, 1), 0)
+        table, blank = self.table, self.table[name].missing
+        unsettled = np.isnan(holds(table.bind(test), table.values(test.variables)))
+        telling = unsettled if (unsettled & ~blank).any() else None
+        self._constrain(test, np.where(blank, np.nan, 1), 0, telling)
         self.methods.append(f"{name} was imputed only where {condition}.")
 
     def _add_derived(self, name: str, stated: Expression, noisy: Collection[str]) -> None:

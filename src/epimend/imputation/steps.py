@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,9 @@ from scipy.linalg import block_diag
 from epimend.core.arrays import BoolArray, FloatArray, IntArray, Rows
 from epimend.core.errors import ConvergenceError
 from epimend.imputation.conditionals import Conditional, Task
-from epimend.imputation.constraints import Constraint, has_test
+from epimend.imputation.constraints import Constraint
 from epimend.imputation.declare import FEWEST_VALIDATED
-from epimend.imputation.outcome import outcome_strata
+from epimend.imputation.outcome import Line, outcome_strata
 from epimend.imputation.predictors import Predictor
 from epimend.imputation.problem import Problem
 from epimend.imputation.sharing import Sharing, Visit
@@ -35,7 +35,7 @@ from epimend.stats.predictive import (
     in_the_tails,
     metropolis,
     nearest,
-    restricted,
+    tilted,
 )
 
 # Metropolis steps are repeated until a typical row has this little chance of not moving.
@@ -89,18 +89,24 @@ class Step:
     @property
     def iterates(self) -> bool:
         """Whether it needs a chain even as the only step."""
-        return self.accepts or self.variable.latent or any(x.has_state for x in self.sharing)
+        return (
+            self.accepts
+            or self._hinted
+            or self.variable.latent
+            or any(x.has_state for x in self.sharing)
+        )
 
     @property
     def looks_back(self) -> bool:
         """Whether it reads its own earlier draws."""
         variable = self.variable
-        return bool(self.accepts or variable.noise or variable.censoring or variable.misreading)
+        blurred = variable.noise or variable.censoring or variable.misreading
+        return bool(self.accepts or self._hinted or blurred)
 
     @cached_property
     def fit_rows(self) -> Rows:
         """Given the outcome, rows with nothing observed add nothing; without it, they do."""
-        chosen = self.variable.leading & (self.accepts | self.variable.informed)
+        chosen = self.variable.leading & (self.accepts | self._hinted | self.variable.informed)
         for sharing in self.sharing:
             chosen &= sharing.evidence(self.variable)
         if self.population is not None:
@@ -174,7 +180,7 @@ class Step:
         variable, name = self.variable, self.variable.name
         predictive = self._with_readings(self.predict(task, rng), space, state, rng)
         if self._tests:
-            predictive = restricted(predictive, partial(self._allows, space))
+            predictive = tilted(predictive, self._chance(space, rng))
         if self.accepts:
             verdict = self.verdict(space, variable, self.rows)
             draws = self._weighed(predictive, verdict, space, state, rng)
@@ -196,16 +202,29 @@ class Step:
         """Those on it that leave room to draw from. An equation is met after the draws instead."""
         name = self.variable.name
         own = (x for x in self.problem.constraints if name in x.expression.variables)
-        return [x for x in own if len(x.rows) and has_test(x.expression)]
+        return [x for x in own if x.is_test]
 
     @property
     def is_bound(self) -> bool:
         return bool(self._tests)
 
-    def _allows(self, space: Workspace, working: FloatArray) -> BoolArray:
-        own = self.variable.decode(self.matching(working) if self.matching else working)
-        at = space.values, self.variable.name, self.targets, own
-        return np.all([test.allows(*at) for test in self._tests], axis=0)
+    @cached_property
+    def _hinted(self) -> bool:
+        """Whether other answers settled some gaps, which leaves the rest no random sample."""
+        return any(test.unsettled is not None for test in self._tests)
+
+    def _chance(self, space: Workspace, rng: np.random.Generator) -> Line:
+        """Of what its tests show, given working values for the targets."""
+        values, variable = space.values, self.variable
+        strata = outcome_strata(self.problem, values) if self._hinted else None
+        tests = [(x, x.chance_of_a_blank(values, strata, rng)) for x in self._tests]
+
+        def chance(working: FloatArray) -> FloatArray:
+            own = variable.decode(self.matching(working) if self.matching else working)
+            at = values, variable.name, self.targets, own
+            return np.prod([test.chance(*at, blanks) for test, blanks in tests], axis=0)
+
+        return chance
 
     def _sample(
         self, predictive: Predictive, state: StepState, rng: np.random.Generator

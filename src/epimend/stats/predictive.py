@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from epimend.core.arrays import BoolArray, FloatArray, IntArray
+from epimend.core.arrays import FloatArray, IntArray
 from epimend.stats.flexible.shrinkage import Misfit
 
 Bounds = tuple[FloatArray, FloatArray]
@@ -177,21 +177,23 @@ class Categorical:
 Predictive = Normal | Mixture | Sampled | Categorical
 
 
-def restricted(
-    predictive: Predictive, allows: Callable[[FloatArray], BoolArray]
+def tilted(
+    predictive: Predictive, chance: Callable[[FloatArray], FloatArray]
 ) -> Categorical | Sampled:
-    """To the values that each row allows. A row that allows none, or hardly any, is left free."""
+    """Times a chance of each row's value. A row in which that is about zero throughout is left."""
     if isinstance(predictive, Categorical):
         known = predictive.log_probabilities
-        allowed = np.array([allows(np.full(known.shape[1], k)) for k in range(len(known))])
-        return Categorical(np.where(allowed | ~allowed.any(axis=0), known, -np.inf))
+        chances = np.array([chance(np.full(known.shape[1], k)) for k in range(len(known))])
+        return Categorical(known + np.log(chances + ~chances.any(axis=0)))
 
     def sample(rng: np.random.Generator) -> FloatArray:
         draws = predictive.sample(rng)
+        kept = np.zeros(len(draws), dtype=bool)
         for _ in range(MOST_TRIES):
-            if (allowed := allows(draws)).all():
+            kept |= rng.random(len(draws)) < chance(draws)
+            if kept.all():
                 break
-            draws = np.where(allowed, draws, predictive.sample(rng))
+            draws = np.where(kept, draws, predictive.sample(rng))
         return draws
 
     return Sampled(sample)
