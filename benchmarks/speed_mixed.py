@@ -11,6 +11,7 @@ import pandas as pd
 from harness import report, run_r, seconds
 from scipy import special
 
+from epimend.stats import glm
 from epimend.stats.mixed import MixedFit, fit_mixed
 
 PEERS = {
@@ -32,7 +33,8 @@ class Problem:
     q: int
 
     def fit(self, start: MixedFit | None = None) -> MixedFit:
-        return fit_mixed(self.X, self.X[:, : self.q], self.y, self.groups, self.family, start=start)
+        family = getattr(glm, self.family.title())
+        return fit_mixed(self.X, self.X[:, : self.q], self.y, self.groups, family, start=start)
 
     def __str__(self) -> str:
         n, p = self.X.shape

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from epimend.data.read import read as read
     from epimend.data.write import write as write
     from epimend.imputation.api import impute as impute
-    from epimend.imputation.error_model import Error as Error
+    from epimend.imputation.errors import Error as Error
     from epimend.imputation.imputations import Imputations as Imputations
     from epimend.models.pooling import pool as pool
 
@@ -29,7 +29,7 @@ __version__ = VERSION
 
 # Loaded on first use, so that `import epimend` and `epimend --help` stay instant.
 _HOMES = {
-    "Error": "imputation.error_model",
+    "Error": "imputation.errors",
     "Imputations": "imputation.imputations",
     "analyze": "analysis.analyze",
     "check": "analysis.check",

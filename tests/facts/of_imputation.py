@@ -228,7 +228,7 @@ def visits():
 
 
 @says(
-    RowsTogether="imputation of x had random effects for id",
+    RowsTogether="had random effects for each id (adapted from Enders",
     SameThroughout="z to be the same throughout each id",
     OutcomeMixed="mixed model's, with random effects for id",
 )  # fmt: skip

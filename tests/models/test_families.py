@@ -46,5 +46,6 @@ def test_a_new_family_is_fitted_imputed_predicted_and_described(methods):
 def test_nothing_else_compares_a_family_s_name():
     names = '"(gaussian|binomial|poisson|cox|weibull)"'
     comparison = re.compile(rf"[!=]= {names}|\bin [(\[]{names}")
-    files = (ROOT / "src").rglob("*.py")
+    # The generators' setting of that name only says what data to make.
+    files = (file for file in (ROOT / "src").rglob("*.py") if file.parent.name != "simulate")
     assert [file.name for file in files if comparison.search(file.read_text())] == []

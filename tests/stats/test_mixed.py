@@ -8,7 +8,8 @@ from numpy.testing import assert_allclose
 from scipy import special
 
 from epimend import DataError
-from epimend.stats.mixed import SeparationError, fit_mixed, random_effects
+from epimend.stats import glm, mixed
+from epimend.stats.mixed import SeparationError, random_effects
 
 REFERENCE = json.loads((Path(__file__).parents[1] / "reference" / "mixed.json").read_text())
 DATA = {name: np.array(values, dtype=float) for name, values in REFERENCE["data"].items()}
@@ -23,6 +24,10 @@ STRUCTURES = {
     "blocks": [[0, 1], [2]],
 }
 every_family = pytest.mark.parametrize("family", ["gaussian", "binomial", "poisson"])
+
+
+def fit_mixed(X, Z, y, groups, family="gaussian", **options):
+    return mixed.fit_mixed(X, Z, y, groups, getattr(glm, family.title()), **options)
 
 
 def se(fit):
@@ -122,7 +127,8 @@ def test_any_warm_start_reaches_the_same_fit(family, factor):
 def test_random_effects_solve_their_equations(family, between):
     between, coef, y = np.array(between, dtype=float), np.array([-3, 0.5, 0.2]), DATA[family]
     variance = 1.7 if family == "gaussian" else 1.0
-    found = random_effects(X, Z, y, GROUPS, family, coef, between, variance, n_groups=11)
+    kind = getattr(glm, family.title())
+    found = random_effects(X, Z, y, GROUPS, kind, coef, between, variance, n_groups=11)
     eta = X @ coef + (Z * found.modes[GROUPS]).sum(axis=1)
     mean, w = {
         "gaussian": (eta, np.full(len(y), 1 / variance)),
@@ -140,7 +146,7 @@ def test_random_effects_solve_their_equations(family, between):
 def test_a_fit_reports_the_random_effects_at_its_own_estimates(family):
     fit = fit_mixed(X, Z, DATA[family], GROUPS, family)
     parameters = fit.coef, fit.between, fit.residual_variance
-    found = random_effects(X, Z, DATA[family], GROUPS, family, *parameters)
+    found = random_effects(X, Z, DATA[family], GROUPS, getattr(glm, family.title()), *parameters)
     assert_allclose(fit.modes, found.modes, atol=1e-7)
     assert_allclose(fit.conditional_covariances, found.covariances, atol=1e-7)
 

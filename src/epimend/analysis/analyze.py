@@ -52,7 +52,7 @@ def analyze(call: AnalyzeCall) -> Analysis:
         )
     else:
         data, weights = with_weights(data, call.weights)
-        model, study = model_of(data, replace(specification, weights=weights), options)
+        model, study = model_of(data, replace(specification, weights=weights), options, call.study)
         plan = Plan(model, study, options, pooling, call.m, resolve_seed(call.seed), call.workers)
     if pooling != Pooling() and not plan.is_two_stage:
         raise OptionError(
@@ -65,7 +65,7 @@ def analyze(call: AnalyzeCall) -> Analysis:
 def _require_nothing_to_impute(
     data: Imputations, options: Options, m: int | str, seed: int | None
 ) -> None:
-    unasked = Options(study=options.study, kinds=options.kinds)
+    unasked = Options(kinds=options.kinds)
     if options != unasked or m not in ("auto", data.m) or seed not in (None, data.seed):
         raise OptionError(
             "These data are imputed already, so m, seed and the options of impute cannot apply. "

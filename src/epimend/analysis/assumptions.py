@@ -10,7 +10,7 @@ from epimend.core.arrays import FloatArray
 from epimend.core.errors import OptionError
 from epimend.data.table import Table
 from epimend.imputation.declare import as_expression
-from epimend.imputation.error_model import Error
+from epimend.imputation.errors import Error
 from epimend.imputation.options import Options
 from epimend.imputation.shifts import shift_parts
 from epimend.models.pointwise import finite_numbers

@@ -23,7 +23,6 @@ from epimend.facts.columns import (
     HoldsImputations,
 )
 from epimend.facts.fact import Fact
-from epimend.facts.imputation import SavedNote
 from epimend.imputation.imputations import Imputations
 from epimend.imputation.options import Options
 from epimend.imputation.selection import select
@@ -140,7 +139,7 @@ def check(call: CheckCall) -> Check:
     found = found.join(missing_by_column(gaps, studies)).rename_axis("column")
     title = f"{counted(len(table), 'row')} and {counted(len(table.names), 'column')}"
     facts: list[Fact] = [ColumnRefused(name, problem) for name, problem in problems.items()]
-    facts += [*said, *map(SavedNote, selection.notes), *_cautions(columns.values())]
+    facts += [*said, *selection.facts, *_cautions(columns.values())]
     facts += [EmptyColumns(tuple(empty))] * bool(empty)
     tables = {}
     if studies is not None:

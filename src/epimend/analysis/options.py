@@ -82,7 +82,7 @@ class FitCall(OfFormula, Fitting, Kinds, Dropping, Parallel):
     ] = None
 
 
-class AnalyzeCall(OfFormula, Options, Fitting, Pooling, Seeded, Parallel):
+class AnalyzeCall(OfFormula, Study, Options, Fitting, Pooling, Seeded, Parallel):
     m: Annotated[int | str, _AUTOMATIC_M] = "auto"
 
 

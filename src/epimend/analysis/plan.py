@@ -1,6 +1,6 @@
 """Everything that decides an analysis, so that it can be run again with one thing changed."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from epimend.analysis.fitting import fit_source
@@ -10,7 +10,7 @@ from epimend.analysis.two_stage.estimation import two_stage_of
 from epimend.analysis.two_stage.result import TwoStage
 from epimend.imputation.imputations import Imputations
 from epimend.imputation.imputer import Imputer
-from epimend.imputation.options import MOST_IMPUTATIONS, Options, require_count
+from epimend.imputation.options import MOST_IMPUTATIONS, Options, Structure, require_count
 from epimend.models.fit import Fit, require_several
 from epimend.models.model import Model
 from epimend.models.result import Result
@@ -47,14 +47,8 @@ class Plan:
 
     def imputer(self) -> Imputer:
         model, own = self.model, self.model.specification
-        return Imputer(
-            model.table,
-            model,
-            replace(self.options, study=self.study),
-            own.weights,
-            own.cluster,
-            self.seed,
-        )
+        structure = Structure(self.study, own.weights, own.cluster)
+        return Imputer(model.table, model, self.options, structure, self.seed)
 
     def run(self) -> tuple[Fit | TwoStage, Imputations | None]:
         model, options = self.model, self.options

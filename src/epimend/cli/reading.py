@@ -9,6 +9,7 @@ from epimend.cli.output import tell
 from epimend.core.errors import OptionError, listing, suggestion
 from epimend.data.options import ReadCall
 from epimend.data.quoting import unquoted
+from epimend.imputation.errors import Error
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -50,8 +51,6 @@ class Reading:
         """The options, in which each gold standard that the file holds is taken from there."""
         if file is None:
             return options
-        from epimend.imputation.error_model import Error
-
         table, errors = self.read_alike(file), options["errors"] or {}
         held = {x: own for x, own in errors.items() if isinstance(own, Error) and own.gold in table}
         if not held:

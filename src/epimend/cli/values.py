@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from epimend.core.errors import OptionError
 from epimend.data.quoting import unquoted
+from epimend.imputation.errors import Error
 
 T = TypeVar("T")
 
@@ -95,8 +96,6 @@ def cell_prior(text: str) -> tuple[int, tuple[float, float]]:
 
 
 def error_model(text: str) -> Any:
-    from epimend.imputation.error_model import Error
-
     form, colon, value = text.partition(":")
     if not colon:
         return number_or_word(unquoted(text))

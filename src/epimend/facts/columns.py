@@ -1,7 +1,7 @@
 """Facts about a table's columns: which take part in an imputation, and in what form."""
 
 from epimend.core.errors import counted, listing
-from epimend.facts.fact import Cite, Fact, Names, Note
+from epimend.facts.fact import Cite, Fact, Fallback, Names, Note
 
 
 class ColumnRefused(Note):
@@ -103,6 +103,49 @@ class CarriedForward(Note):
             f"In {counted(self.rows, 'row')}, {self.column} repeated the measurement before it, "
             "and shared its true value."
         )
+
+
+class OnlyWhere(Fact):
+    column: str
+    condition: str
+
+    def brief(self) -> str:
+        return f"{self.column} was imputed only where {self.condition}."
+
+    def prose(self, cite: Cite) -> str:
+        return f"We imputed {self.column} only where {self.condition}."
+
+
+class SkipFound(Note):
+    column: str
+    condition: str
+
+    def brief(self) -> str:
+        return (
+            f"{self.column!r} is recorded only where {self.condition}, so it was imputed only "
+            f"there. To impute it for everyone, say applies={{{self.column!r}: True}}."
+        )
+
+
+class WorkedOut(Fact):
+    column: str
+    expression: str
+
+    def brief(self) -> str:
+        return f"{self.column} was worked out as {self.expression}."
+
+    def prose(self, cite: Cite) -> str:
+        return f"We worked out {self.column} as {self.expression}."
+
+
+class RelationBroken(Fallback):
+    column: str
+    expression: str
+    rows: int
+
+    def brief(self) -> str:
+        rows = counted(self.rows, "row")
+        return f"In {rows}, the recorded {self.column!r} is not {self.expression}; it was kept."
 
 
 class Skewed(Fact):

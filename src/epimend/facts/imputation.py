@@ -1,7 +1,7 @@
 """Facts about how imputations were drawn."""
 
 from epimend.core.errors import counted, joined
-from epimend.facts.fact import Cite, Fact, Fallback, Names, Note
+from epimend.facts.fact import Cite, Fact, Names, Note
 
 _METHODS = {
     "emb": "EM-bootstrap under a joint normal model",
@@ -97,6 +97,32 @@ class Conditionals(Fact):
             by_model.setdefault(" ".join([words, *map(cite, sources)]), []).append(column)
         parts = [f"{joined(columns)} by {words}" for words, columns in by_model.items()]
         return f"We imputed {'; '.join(parts)}."
+
+
+class RowsTogether(Fact):
+    group: str
+    time: str | None = None
+    visits: int = 0  # if so few that each has its own variance
+
+    def brief(self) -> str:
+        if self.time is None:
+            return f"Imputation had random effects for each {self.group}."
+        course = (
+            f"an unstructured covariance over the {self.visits} values of {self.time}"
+            if self.visits
+            else f"a random intercept, slope and curves in {self.time}"
+        )
+        return f"Imputation gave the rows of each {self.group} {course}."
+
+    def prose(self, cite: Cite) -> str:
+        return f"{self.brief()[:-1]} {cite('Enders et al. 2020', lead='adapted from ')}."
+
+
+class OutcomeMixed(Fact):
+    group: str
+
+    def prose(self, cite: Cite) -> str:
+        return f"That likelihood was a mixed model's, with random effects for {self.group}."
 
 
 class CouldGain(Fact):
@@ -202,14 +228,6 @@ class AcrossStudies(Fact):
 
     def _said(self, source: str) -> str:
         return f"{_ACROSS[self.across]}{source}{f', as {self.reason}' * bool(self.reason)}."
-
-
-class RidgeAdded(Fallback):
-    rows: float
-    reason: str
-
-    def brief(self) -> str:
-        return f"A ridge prior worth {self.rows:.3g} rows was added: {self.reason}."
 
 
 class SavedSentence(Fact):

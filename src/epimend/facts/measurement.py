@@ -1,7 +1,7 @@
 """Facts about what was assumed of the recorded values, and of those that are missing."""
 
-from epimend.core.errors import counted, joined
-from epimend.facts.fact import Cite, ErrorModel, Fact
+from epimend.core.errors import counted, joined, listing
+from epimend.facts.fact import Cite, ErrorModel, Fact, Names
 
 Accuracy = float | tuple[int, ...]  # a proportion, or counts (correct, total)
 
@@ -59,18 +59,39 @@ class Calibrated(ErrorModel):
     column: str
     gold: str
     rows: int
+    elsewhere: bool = False  # in another study
+    covariates: int = 0
+    carried_over: bool = False  # to people unlike the validated
 
     def brief(self) -> str:
         return f"Error in {self.column}: calibrated against {self._source()}."
 
     def prose(self, cite: Cite) -> str:
+        if self.elsewhere or self.carried_over:
+            return (
+                f"The recorded {self.column} was taken to be linear in the true value, with normal "
+                f"error, as calibrated against {self._source()} {cite('Carroll et al. 2006')}."
+            )
         return (
             f"The true value of {self.column} was taken from {self._source()}, and was imputed "
             "elsewhere with the recorded value as a predictor."
         )
 
     def _source(self) -> str:
-        return f"{self.gold!r} in {counted(self.rows, 'validated row')}"
+        where = counted(self.rows, "validated row") + " of another study" * self.elsewhere
+        given = f", given {counted(self.covariates, 'covariate')}" * bool(self.covariates)
+        return f"{self.gold!r} in {where}{given}"
+
+
+class ErrorCarriedOver(ErrorModel):
+    column: str
+    unseen: Names
+
+    def brief(self) -> str:
+        return (
+            f"The validated rows cannot show how the error in {self.column} depends on "
+            f"{listing(self.unseen)}, so it was taken not to."
+        )
 
 
 class MisreadingLearnt(Calibrated):

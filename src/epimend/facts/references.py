@@ -12,8 +12,13 @@ REFERENCES = {
     "Burgess et al. 2013": "Burgess S, White IR, Resche-Rigon M, Wood AM (2013). Combining "
     "multiple imputation and meta-analysis with individual participant data. Statistics in "
     "Medicine 32:4499–4514.",
+    "Carroll et al. 2006": "Carroll RJ, Ruppert D, Stefanski LA, Crainiceanu CM (2006). "
+    "Measurement Error in Nonlinear Models: A Modern Perspective, 2nd edition. Chapman & Hall/CRC.",
     "Eilers and Marx 1996": "Eilers PHC, Marx BD (1996). Flexible smoothing with B-splines and "
     "penalties. Statistical Science 11:89–121.",
+    "Enders et al. 2020": "Enders CK, Du H, Keller BT (2020). A model-based imputation procedure "
+    "for multilevel regression models with random coefficients, interaction effects, and "
+    "nonlinear terms. Psychological Methods 25:88–112.",
     "Fibrinogen Studies Collaboration 2009": "Fibrinogen Studies Collaboration (2009). "
     "Systematically missing confounders in individual participant data meta-analysis of "
     "observational cohort studies. Statistics in Medicine 28:1218–1237.",

@@ -1,6 +1,5 @@
 """The public ``impute``."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from epimend.data.table import Table
 from epimend.data.weights import with_weights
 from epimend.imputation.imputations import Imputations
 from epimend.imputation.imputer import Imputer
-from epimend.imputation.options import ImputeCall, Options
+from epimend.imputation.options import ImputeCall, Options, Structure
 from epimend.imputation.relations import declared_conditions, with_derived
 from epimend.models.model import Model, Specification
 
@@ -41,6 +40,7 @@ def impute(call: ImputeCall) -> Imputations:
     (5, False)
     """
     options, (data, weights) = call.part(Options), with_weights(call.data, call.weights)
+    study = call.study
     if call.formula is None:
         kinds = {**call.kinds, **({call.study: "nominal"} if call.study else {})}
         model, table = (
@@ -49,16 +49,18 @@ def impute(call: ImputeCall) -> Imputations:
         )
     else:
         model, study = model_of(
-            data, Specification.of(call.formula, call, weights=weights), options
+            data, Specification.of(call.formula, call, weights=weights), options, call.study
         )
-        table, options = model.table, replace(options, study=study)
-    imputer = Imputer(table, model, options, weights, call.cluster, call.seed)
+        table = model.table
+    imputer = Imputer(table, model, options, Structure(study, weights, call.cluster), call.seed)
     return imputer.draw(call.m, call.workers)
 
 
-def model_of(data: Any, specification: Specification, options: Options) -> tuple[Model, str | None]:
+def model_of(
+    data: Any, specification: Specification, options: Options, study: str | None
+) -> tuple[Model, str | None]:
     """The model on a private copy of the data, and the study, which random effects may name."""
-    groups, study = specification.formula.groups, options.study
+    groups = specification.formula.groups
     frame = with_derived(as_frame(data).copy(), options)
     if study is None and len(groups) == 1:
         sizes = np.bincount(Table(frame).groups(*groups).codes)

@@ -10,6 +10,10 @@ from epimend.data.column import Column
 from epimend.data.expression import Name
 from epimend.data.formula import Survival, variables_of
 from epimend.data.table import Groups, Table
+from epimend.facts.columns import CarriedForward, Constant, Relabelled, SameThroughout
+from epimend.facts.fact import Fact
+from epimend.facts.imputation import NeighbouringVisits
+from epimend.facts.measurement import LostImputed
 from epimend.imputation.declare import Declared
 from epimend.imputation.longitudinal import carried_forward, neighbours, whole_clusters
 from epimend.imputation.repeats import Repeats
@@ -27,13 +31,12 @@ class Assembly:
     variables: dict[str, Variable] = field(default_factory=dict)
     surrogates: dict[str, str] = field(default_factory=dict)
     recodings: dict[str, tuple[str, FloatArray]] = field(default_factory=dict)
-    methods: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    facts: list[Fact] = field(default_factory=list)
 
     def add(self, declared: Declared) -> None:
         name = declared.variable.name
         self.variables[name], self.values[name] = declared.variable, declared.values
-        self.methods += declared.methods
+        self.facts += declared.facts
         if surrogate := declared.surrogate:
             self.surrogates[surrogate.name] = name
             self.variables[surrogate.name] = surrogate
@@ -49,8 +52,7 @@ class Assembly:
 
     def add_constant(self, column: Column) -> None:
         self.values[column.name] = np.full(len(self.table), column.support[0])
-        filled = ", and its gaps were given that value" if column.missing.any() else ""
-        self.notes.append(f"{column.name!r} is constant, so it predicts nothing{filled}.")
+        self.facts.append(Constant(column.name, bool(column.missing.any())))
 
     def add_recoding(self, column: Column) -> bool:
         """If the column only relabels an earlier one, impute the two as one."""
@@ -75,7 +77,7 @@ class Assembly:
                 gaps, first.decode(np.nan_to_num(recorded)), self.values[name]
             )
             self.recodings[column.name] = name, column.support[matches.argmax(axis=1)]
-            self.notes.append(f"{column.name!r} relabels {name!r}; they were imputed as one.")
+            self.facts.append(Relabelled(column.name, name))
             return True
         return False
 
@@ -106,15 +108,15 @@ class Assembly:
                     f"{listing(studies.labels[k] for k in absent)}; the others are too few to "
                     "impute it from. Fill it in, or leave out those studies or the variable."
                 )
-            self._repeat(variable, leaders, f"each {studies.name}")
+            self._repeat(variable, leaders, studies.name)
 
-    def _repeat(self, variable: Variable, leaders: IntArray, where: str) -> None:
+    def _repeat(self, variable: Variable, leaders: IntArray, group: str) -> None:
         name = variable.name
         self.variables[name], self.values[name] = (
             variable.take(leaders, leaders),
             self.values[name][leaders],
         )
-        self.notes.append(f"{name!r} is the same throughout {where}, and stays so.")
+        self.facts.append(SameThroughout(name, group))
 
     def share_within(self, repeats: Repeats, model: Model | None, lags: bool) -> None:
         """Give one true value to rows that repeat one measurement. With ``lags``, the readings
@@ -132,12 +134,13 @@ class Assembly:
             reading = self.table[name].values if stated else variable.recorded
             units = None if is_outcome else whole_clusters(reading, clusters)
             if units is not None:
-                self._repeat(variable, units, f"each {repeats.name}")
+                self._repeat(variable, units, repeats.name)
             elif order is not None and not misread and name not in self.surrogates:
                 intervals = response is not None and response.start is not None
                 if intervals and isinstance(variable, Continuous):
                     variable = self._with_runs(variable, carried_forward(reading, clusters, order))
                 others = neighbours(variable, self.values[name], clusters, order) if lags else ()
+                self.facts += [NeighbouringVisits((name,))] * bool(others)
                 for other, values in others:
                     self.variables[other.name], self.values[other.name] = other, values
                     self.surrogates[other.name] = name
@@ -145,8 +148,8 @@ class Assembly:
     def _with_runs(self, variable: Variable, units: IntArray | None) -> Variable:
         if units is not None:
             self.variables[variable.name] = variable = variable.take(units, units)
-            rows = counted(np.count_nonzero(units != np.arange(len(units))), "row")
-            self.notes.append(f"In {rows}, {variable.name!r} repeats the measurement before it.")
+            rows = int(np.count_nonzero(units != np.arange(len(units))))
+            self.facts.append(CarriedForward(variable.name, rows))
         return variable
 
     def follow_the_lost(self, name: str, model: Model | None) -> None:
@@ -173,5 +176,4 @@ class Assembly:
         self.variables[time.name] = replace(
             time, recorded=np.where(untraced, np.nan, time.recorded)
         )
-        lost = counted(untraced.sum(), "untraced row")
-        self.methods.append(f"Outcomes of {lost} were imputed from {traced.sum():,} traced ones.")
+        self.facts.append(LostImputed(int(untraced.sum()), int(traced.sum())))

@@ -9,11 +9,13 @@ from dataclasses import replace
 import numpy as np
 
 from epimend.core.arrays import BoolArray, FloatArray
-from epimend.core.errors import DataError, OptionError, counted, listing
+from epimend.core.errors import DataError, OptionError
 from epimend.data.table import Groups, Table
+from epimend.facts.measurement import Calibrated, ErrorCarriedOver
 from epimend.imputation.assembly import Assembly
 from epimend.imputation.declare import require_validated, validation_values
-from epimend.imputation.error_model import Calibration, Error, Noise
+from epimend.imputation.error_model import Calibration, Noise
+from epimend.imputation.errors import Error
 from epimend.imputation.variables import Continuous, Discrete, Variable
 from epimend.stats.linalg import dependence, gram
 
@@ -96,10 +98,10 @@ def _from_some_rows(
     )  # fmt: skip
     del assembly.variables[key], assembly.values[key], assembly.surrogates[key]
     _as_noisy(assembly, true, reading, calibration, true.recorded)
-    assembly.methods.append(
-        f"The validated rows cannot show how the error in {true.name} depends on "
-        f"{listing(x.name for x in unseen)}, so it was taken not to."
-    )
+    for k, fact in enumerate(assembly.facts):
+        if isinstance(fact, Calibrated) and fact.column == true.name:
+            assembly.facts[k] = replace(fact, covariates=len(own), carried_over=True)
+    assembly.facts.append(ErrorCarriedOver(true.name, tuple(x.name for x in unseen)))
 
 
 def _usable(parts: list[FloatArray], rows: BoolArray, validated: BoolArray) -> FloatArray:
@@ -131,11 +133,7 @@ def _from_another_study(
     own, X = np.split(both, [len(table)], axis=1)
     calibration = Calibration.of(true[alike], read[alike], X[:, alike], reading.recorded, own)
     _as_noisy(assembly, reading, reading, calibration, np.full(len(table), np.nan))
-    covariates = f", given {counted(len(own), 'covariate')}" * bool(len(own))
-    assembly.methods.append(
-        f"Error in {name}: calibrated against {error.gold!r} in {rows} of another "
-        f"study{covariates}."
-    )
+    assembly.facts.append(Calibrated(name, str(error.gold), rows, True, len(own)))
 
 
 def _as_noisy(

@@ -60,8 +60,8 @@ def has_mixed_outcome(problem: Problem, studies: Sharing) -> bool:
 
 
 def outcome_can_predict(problem: Problem, variable: Variable) -> bool:
-    """Whether a multilevel model may simply hold the outcome, which mixes far better than
-    weighing by the analysis model. For survival it weakens hazard ratios by a tenth or more."""
+    """Whether a multilevel model may simply hold the outcome, rather than be weighed by the
+    analysis model. No regression on a survival outcome is compatible with its model."""
     model = problem.model
     assert model is not None
     grouped = problem.repeats is not None and bool(model.formula.bars)
@@ -90,8 +90,8 @@ def _moments_suffice(problem: Problem) -> bool:
 
 def is_jointly_normal(problem: Problem) -> bool:
     """Whether a joint normal model agrees exactly with the analysis."""
-    gaussian = problem.model is not None and problem.model.family == "gaussian"
-    return gaussian and is_linear(problem) and all(map(_is_normal, problem.uncertain.values()))
+    linear = problem.model is not None and problem.model.response.is_linear
+    return linear and is_linear(problem) and all(map(_is_normal, problem.uncertain.values()))
 
 
 def is_linear(problem: Problem) -> bool:
@@ -251,15 +251,16 @@ def is_sparse(problem: Problem) -> np.ndarray:
     assert studies is not None
     codes, p = studies.codes, parameters(problem)
     sparse = _fewest_observed(problem, codes) < VALUES_TO_STAND_ALONE * p
+    kinds = (
+        model.response.needed_outcomes(model.response.y.evaluate(problem.values)) if model else []
+    )
+    slopes = p - (model.design.intercept if model else 0)
     needy = np.zeros(len(sparse), dtype=bool)
     for variable in problem.uncertain.values():
         needy[codes[variable.rows]] = True
-        if model and model.family != "gaussian":
-            y = model.response.y.evaluate(problem.values)
-            events = np.bincount(codes, variable.informed & (y > 0))
-            if model.family == "binomial":
-                events = np.minimum(events, np.bincount(codes, variable.informed & (y == 0)))
-            sparse |= events < EVENTS_TO_STAND_ALONE * (p - model.design.intercept)
+        for kind in kinds:
+            events = np.bincount(codes, variable.informed & kind)
+            sparse |= events < EVENTS_TO_STAND_ALONE * slopes
         noise, misreading = variable.noise, variable.misreading
         if noise is not None and noise.readings is not None:
             sparse |= np.bincount(codes, np.maximum(noise.readings - 1, 0)) < FEWEST_REPLICATES

@@ -1,7 +1,7 @@
 """Models of one variable given the others. They share a signature, so any can fill any step."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +9,8 @@ import numpy as np
 
 from epimend.core.arrays import BoolArray, FloatArray, IntArray, Rows
 from epimend.core.errors import OptionError, require_choice
+from epimend.facts.fact import Fact
+from epimend.facts.fallbacks import CountsWidened, LevelEmpty, SideEmpty
 from epimend.imputation.variables import Continuous, Discrete, Variable
 from epimend.stats.categorical import Multinomial, Ordinal
 from epimend.stats.flexible.residuals import Residuals
@@ -62,6 +64,7 @@ class Task:
     unchanging: bool = False  # X and y are the same at every visit
     studies: StudyCodes | None = None
     groups: GroupRows | None = None
+    fallbacks: set[Fact] = field(default_factory=set)  # a model adds any that it takes
 
     @property
     def precision(self) -> FloatArray | None:
@@ -141,6 +144,7 @@ def by_class(holds: BoolArray, task: Task, rng: np.random.Generator) -> Predicti
     counted = np.ones(len(holds), dtype=bool) if task.weights is None else task.weights > 0
     classes = [np.flatnonzero(counted & ~holds), np.flatnonzero(counted & holds)]
     if not all(map(len, classes)):
+        task.fallbacks.add(SideEmpty(task.variable.name))
         return matching(task, rng)
     binary = replace(task, y=holds.astype(float), memory=task.memory.setdefault("class", {}))
     side = logistic(binary, rng)
@@ -168,6 +172,7 @@ def _categorical(
     assert isinstance(task.variable, Discrete)
     model = kind(task.y.astype(np.intp), len(task.variable.support), task.weights)
     if kind is Ordinal and model.counts.min() <= 0.5:  # an empty level has no threshold
+        task.fallbacks.add(LevelEmpty(task.variable.name))
         return _categorical(Multinomial, task, rng)
     return Categorical(model.log_probabilities(task.X_new, task.draw(model, rng).coef))
 
@@ -190,14 +195,14 @@ def count(task: Task, rng: np.random.Generator) -> Predictive:
     # Weights call up the sandwich variance, which allows for the overdispersion too.
     model = Poisson(y, np.ones(len(y)) if task.weights is None else task.weights)
     draw = task.draw(model, rng)
-    return counts_around(task.variable, model, task.X @ draw.mode, task.X_new @ draw.coef)
+    return counts_around(task, model, task.X @ draw.mode, task.X_new @ draw.coef)
 
 
-def counts_around(
-    variable: Variable, model: Poisson, fitted: FloatArray, new: FloatArray
-) -> Predictive:
+def counts_around(task: Task, model: Poisson, fitted: FloatArray, new: FloatArray) -> Predictive:
     """From log means: Poisson counts, widened to a negative binomial by any overdispersion."""
-    y, excess = model.y, model.overdispersion(fitted)
+    variable, y, excess = task.variable, model.y, model.overdispersion(fitted)
+    if excess:
+        task.fallbacks.add(CountsWidened(variable.name))
     mean = np.exp(np.minimum(new, fitted.max() + 3))
 
     def sample(rng: np.random.Generator) -> FloatArray:

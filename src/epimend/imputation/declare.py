@@ -14,7 +14,18 @@ from epimend.data.expression import Call, Expression, Name, parse_expression
 from epimend.data.options import as_range
 from epimend.data.scales import Scale, as_scale, domain, least_skewed, steadiest
 from epimend.data.table import Table
-from epimend.imputation.error_model import Error, Misreading, Noise, check_accuracy
+from epimend.facts.columns import Skewed
+from epimend.facts.fact import Fact
+from epimend.facts.measurement import (
+    AdditiveError,
+    BeyondLimit,
+    Calibrated,
+    CellPriors,
+    MisreadingLearnt,
+    MisreadingStated,
+)
+from epimend.imputation.error_model import Misreading, Noise, check_accuracy
+from epimend.imputation.errors import Error
 from epimend.imputation.options import Options
 from epimend.imputation.variables import Continuous, Discrete, Variable
 
@@ -27,7 +38,7 @@ class Declared:
     variable: Variable
     values: FloatArray  # the table's encoding of the cells known exactly
     surrogate: Continuous | None = None  # the error-prone reading, where a gold standard exists
-    methods: list[str] = field(default_factory=list)
+    facts: list[Fact] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -101,10 +112,9 @@ def declare(
     stated = {node for use in role.uses for node in use.walk()}
     chosen = error or name in options.scales or scale.expression in stated
     if scale.is_curved and len(variable.rows) and not chosen:
-        declared.methods.append(f"{name} is skewed, so it was imputed as {scale.expression}.")
+        declared.facts.append(Skewed(name, str(scale.expression)))
     if variable.censored.any():
-        rows = counted(variable.censored.sum(), "value")
-        declared.methods.append(f"{name}: {rows} imputed beyond the detection limit.")
+        declared.facts.append(BeyondLimit(name, int(variable.censored.sum())))
     if error and error[1].gold is not None:
         if error[1].validation is None:  # another study's waits for the covariates
             declared = _with_gold(declared, variable, table, error[1].gold)
@@ -193,7 +203,8 @@ def _companion(variable: Continuous, table: Table, name: str) -> FloatArray:
 
 def _with_noise(declared: Declared, variable: Continuous, table: Table, error: Error) -> Declared:
     n, label = len(table), variable.scale.expression.label
-    recorded = variable.recorded
+    recorded, repeats = variable.recorded, 0
+    size: float | str
     if error.replicates is not None:
         others = [_companion(variable, table, name) for name in error.replicate_columns]
         every = np.array([recorded, *others])
@@ -208,10 +219,10 @@ def _with_noise(declared: Declared, variable: Continuous, table: Table, error: E
                 f"{noise.df:.0f}), and no detection limit. Give an SD or a reliability instead."
             )
         sd = np.sqrt(squares.sum() / noise.df) * variable.spread
-        source = f"SD {sd:.3g}, estimated from {counted(int(noise.df), 'repeat measurement')}"
+        size, repeats = float(f"{sd:.3g}"), int(noise.df)
     elif error.reliability is not None:
         noise = Noise(np.full(n, 1 - error.reliability), from_reliability=True)
-        source = f"SD {np.sqrt(1 - error.reliability) * variable.spread:.3g}"
+        size = float(f"{np.sqrt(1 - error.reliability) * variable.spread:.3g}")
     elif isinstance(error.sd, str):
         sds = table.evaluate(Name(error.sd))
         if (unusable := variable.informed & ~(sds >= 0)).any():
@@ -220,10 +231,10 @@ def _with_noise(declared: Declared, variable: Continuous, table: Table, error: E
                 f"where {variable.name!r} was measured. Fill it in; zero means exact."
             )
         noise = Noise(np.where(variable.informed, sds / variable.spread, 0) ** 2)
-        source = f"SDs from {error.sd!r}"
+        size = error.sd
     else:
         noise = Noise(np.full(n, (np.float64(error.sd) / variable.spread) ** 2))
-        source = f"SD {error.sd:g}"
+        size = float(np.float64(error.sd))
     total = np.nanvar(recorded)
     typical = noise.variance()[~np.isnan(recorded)].mean()
     if typical >= total:
@@ -233,9 +244,9 @@ def _with_noise(declared: Declared, variable: Continuous, table: Table, error: E
             f"({total * unit:.3g}), which leaves no true variation. Was a variance given for an "
             "SD, or an SD on the raw scale for one on the log scale?"
         )
-    method = f"Error in {label}: {source} (reliability {1 - typical / total:.2f})."
+    fact = AdditiveError(label, size, 1 - typical / total, repeats)
     variable = replace(variable, recorded=recorded, noise=noise)
-    return Declared(variable, declared.values, None, [*declared.methods, method])
+    return Declared(variable, declared.values, None, [*declared.facts, fact])
 
 
 def _with_gold(declared: Declared, reading: Continuous, table: Table, gold: str) -> Declared:
@@ -251,9 +262,8 @@ def _with_gold(declared: Declared, reading: Continuous, table: Table, gold: str)
     bounds = (float(restated(reading.bounds[0])), float(restated(reading.bounds[1])))
     variable = Continuous(reading.name, restated(true), None, reading.scale, centre, spread)
     surrogate = replace(reading, name=f"{reading.name} (as recorded)")
-    method = f"Error in {reading.name}: calibrated against {gold!r} in {validated}."
-    methods = [*declared.methods, method]
-    return Declared(replace(variable, bounds=bounds), table[gold].values, surrogate, methods)
+    facts = [*declared.facts, Calibrated(reading.name, gold, validated)]
+    return Declared(replace(variable, bounds=bounds), table[gold].values, surrogate, facts)
 
 
 def validation_values(table: Table, name: str, error: Error) -> tuple[FloatArray, FloatArray]:
@@ -295,13 +305,13 @@ def _require_same_codes(column: Column, gold: str, true: FloatArray) -> None:
         )
 
 
-def require_validated(name: str, gold: str, both: np.ndarray) -> str:
+def require_validated(name: str, gold: str, both: np.ndarray) -> int:
     if both.sum() < FEWEST_VALIDATED:
         raise DataError(
             f"Only {counted(int(both.sum()), 'row')} have both {name!r} and its gold standard "
             f"{gold!r}; at least {FEWEST_VALIDATED} are needed. State the error directly instead."
         )
-    return counted(int(both.sum()), "validated row")
+    return int(both.sum())
 
 
 def _with_priors(declared: Declared, table: Table, priors: dict) -> Declared:
@@ -327,7 +337,7 @@ def _with_priors(declared: Declared, table: Table, priors: dict) -> Declared:
         if readings is not None:
             readings[row] = 0
     noise = replace(noise, known=known, readings=readings)
-    declared.methods.append(f"{variable.name}: priors on {counted(len(priors), 'cell')}.")
+    declared.facts.append(CellPriors(variable.name, len(priors)))
     return replace(declared, variable=replace(variable, recorded=recorded, noise=noise))
 
 
@@ -350,15 +360,12 @@ def _discrete(column: Column, table: Table, error: Error | None) -> Declared:
         if len(support) == 2:
             right = misreading.stated().diagonal()
             check_accuracy(name, right[1], right[0], float(np.mean(column.observed == support[1])))
-        method = (
-            f"Misclassification of {name}: learnt from {error.gold!r} in {validated} of another "
-            "study."
-        )
+        fact: Fact = MisreadingLearnt(name, error.gold, validated, elsewhere=True)
     elif error.gold is not None:
         true = table.values_of(pd.DataFrame({name: table.series(error.gold)}), [name])[name]
         _require_same_codes(column, error.gold, true)
         validated = require_validated(name, error.gold, ~np.isnan(true) & ~column.missing)
-        method = f"Misclassification of {name}: learnt from {error.gold!r} in {validated}."
+        fact = MisreadingLearnt(name, error.gold, validated)
     elif len(support) == 2 and error.sensitivity is not None and error.specificity is not None:
         positive = 1 if column.affirmative is None else column.affirmative
         share = np.mean(column.observed == support[positive])
@@ -366,11 +373,9 @@ def _discrete(column: Column, table: Table, error: Error | None) -> Declared:
         pair = (error.specificity, error.sensitivity)
         misreading = replace(misreading, accuracy=(pair[1 - positive], pair[positive]))
         true = np.full(len(table), np.nan)
-        method = (
-            f"Misclassification of {name} = {column.label(support[positive])}: sensitivity "
-            f"{error.sensitivity}, specificity {error.specificity}."
-        )
+        stated = (tuple(map(int, x)) if isinstance(x, Sequence) else x for x in pair[::-1])
+        fact = MisreadingStated(name, column.label(support[positive]), *stated)
     else:
         raise OptionError(f"Sensitivity and specificity need a two-valued column, unlike {name!r}.")
     variable = replace(variable, recorded=coded(true), misreading=misreading)
-    return Declared(variable, true, None, [method])
+    return Declared(variable, true, None, [fact])

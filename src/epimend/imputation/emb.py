@@ -6,6 +6,8 @@ import numpy as np
 
 from epimend.core.arrays import FloatArray
 from epimend.core.errors import ConvergenceError, DataError, listing
+from epimend.facts.fact import Fact
+from epimend.facts.fallbacks import Collinear, RidgeAdded
 from epimend.imputation.predictor_matrix import PredictorMatrix
 from epimend.imputation.predictors import label_of, mates_of, predictors_of, study_contrasts
 from epimend.imputation.problem import Problem
@@ -33,7 +35,7 @@ class EmBootstrap:
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
-        self.notes: list[str] = []
+        self.facts: list[Fact] = []
         uncertain = problem.uncertain
         self.predictors = [p for p in predictors_of(problem) if p.variables.isdisjoint(uncertain)]
         repeats, studies = problem.repeats, problem.studies
@@ -79,7 +81,7 @@ class EmBootstrap:
         p = len(self.model.data)
         undetermined = self.model.observed.min() <= p
         self.ridge = max(0.01 * self.problem.n, p / (2 if undetermined else 8), 4 * self.ridge)
-        self.notes.append(f"A ridge prior worth {self.ridge:.3g} rows was added: {reason}.")
+        self.facts.append(RidgeAdded(self.ridge, reason))
 
     def _full_data_estimate(self) -> FloatArray:
         model, weights = self.model, self.problem.weights
@@ -92,7 +94,7 @@ class EmBootstrap:
             self._add_ridge("EM did not converge without it")
             moments = model.fit(model.independent(), as_read, weights, self.ridge)
         if exact is not None:
-            self.notes.append("Some columns are exactly collinear; imputed values keep to that.")
+            self.facts.append(Collinear())
             moments = model.fit(exact, as_read, weights, self.ridge)
         if not self.noisy:
             return moments.second
@@ -119,17 +121,19 @@ class EmBootstrap:
             )
         return errors
 
-    def draw(self, rng: np.random.Generator) -> Draws:
+    def draw(self, rng: np.random.Generator) -> tuple[Draws, float]:
+        """With the ridge that it took."""
         problem = self.problem
         resample = bootstrap_weights(problem.n, problem.clusters, rng)
         variances = self._drawn_variances(resample, rng)
         weights = resample if problem.weights is None else resample * problem.weights
-        moments = self._bootstrap_estimate(variances, weights)
+        moments, ridge = self._bootstrap_estimate(variances, weights)
         completed = self.model.draw(moments, variances, self.spread, rng)
-        return {
+        draws = {
             place.variable.name: _valid(place, completed, moments, variances, rng)
             for place in self.places
         }
+        return draws, ridge
 
     def _drawn_variances(self, resample: FloatArray, rng: np.random.Generator) -> Variances:
         variances = {}
@@ -141,12 +145,14 @@ class EmBootstrap:
                 variances[column] = variances[column] * again / seen.var()
         return variances
 
-    def _bootstrap_estimate(self, variances: Variances, weights: FloatArray) -> Moments:
+    def _bootstrap_estimate(
+        self, variances: Variances, weights: FloatArray
+    ) -> tuple[Moments, float]:
         for extra in (0, 0.01, 0.05):
             ridge = self.ridge + extra * self.problem.n
             moments = self.model.fit(self.start, variances, weights, ridge)
             if moments.converged:
-                return moments
+                return moments, ridge
         moving = np.abs(moments.change).max(axis=0)
         names = [p.variable.name for p in self.places if not moving[p.columns].max() < 1e-4]
         raise ConvergenceError(

@@ -11,6 +11,7 @@ from epimend.data.formula import parse_formula
 from epimend.data.table import Table
 from epimend.facts.columns import Auxiliary, Skewed
 from epimend.facts.fact import Fact
+from epimend.facts.fallbacks import RidgeAdded
 from epimend.facts.imputation import (
     CONDITIONAL_WORDS,
     AcrossStudies,
@@ -23,7 +24,6 @@ from epimend.facts.imputation import (
     MadeElsewhere,
     MatchedByRank,
     NeighbouringVisits,
-    RidgeAdded,
     SavedNote,
     SavedSentence,
     SmoothStandIns,

@@ -11,7 +11,7 @@ from epimend.data.design import Design
 from epimend.data.factors import Categorical
 from epimend.data.formula import Term, variables_of
 from epimend.data.table import Table
-from epimend.imputation.options import Options
+from epimend.imputation.options import Options, Structure
 from epimend.imputation.repeats import Repeats
 from epimend.models.model import Model
 from epimend.stats.codes import FEWEST_REPEATS, compact
@@ -32,7 +32,7 @@ def are_sets(stratum: Categorical, model: Model) -> bool:
 
 
 def repeats_of(
-    table: Table, model: Model | None, options: Options, cluster: str | None, trend: Design | None
+    table: Table, model: Model | None, options: Options, structure: Structure, trend: Design | None
 ) -> Repeats | None:
     if trend is None and model is not None and (sets := _matched_sets(model, options)):
         return sets
@@ -41,11 +41,11 @@ def repeats_of(
         every = [table.groups(*names) for bar in bars for names in bar.groups]
         groups = max(every, key=lambda each: len(each.labels))
         name, codes = groups.name, groups.codes
-    elif cluster is not None:
+    elif (cluster := structure.cluster) is not None:
         # Studies often number their participants alike.
         name, codes = (
             cluster,
-            table.groups(*dict.fromkeys(filter(None, (options.study, cluster)))).codes,
+            table.groups(*dict.fromkeys(filter(None, (structure.study, cluster)))).codes,
         )
     else:
         return None

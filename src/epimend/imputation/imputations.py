@@ -17,7 +17,7 @@ from epimend.data.groupings import holds_studies
 from epimend.data.table import Table
 from epimend.facts.fact import notes_in
 from epimend.facts.model import ImputedFor
-from epimend.imputation.options import Options
+from epimend.imputation.options import Options, Structure
 from epimend.imputation.record import STACKED, Record
 from epimend.imputation.review import plots_of, sections_of
 from epimend.models.basis import Basis
@@ -44,8 +44,7 @@ class Recipe:
 
     specification: Specification | None
     options: Options
-    weights: str | None
-    cluster: str | None
+    structure: Structure
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -1,5 +1,6 @@
 """From a table and options to imputations that can be extended on demand."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial, reduce
 
@@ -10,14 +11,18 @@ from epimend.core.errors import DataError, counted
 from epimend.core.parallel import resolve_seed, single_threaded
 from epimend.data.design import MOST_CELLS, MOST_COLUMNS
 from epimend.data.table import Table
+from epimend.facts.columns import Auxiliary
+from epimend.facts.fact import Fact
+from epimend.facts.fallbacks import AverageIntercept, CurvesWeakened, KeptNonNegative
+from epimend.facts.imputation import AcrossStudies, Imputed
+from epimend.facts.measurement import Shifted, TruthDrawn
 from epimend.imputation.choice import choose_method, choose_sharing, is_linear, unmeasured
 from epimend.imputation.declare import declared_errors
-from epimend.imputation.format_1 import record_of
 from epimend.imputation.imputations import Imputations, Recipe, Replaced
-from epimend.imputation.options import MOST_IMPUTATIONS, Options, require_count
+from epimend.imputation.options import MOST_IMPUTATIONS, Options, Structure, require_count
 from epimend.imputation.posing import Poser
 from epimend.imputation.problem import Problem
-from epimend.imputation.record import Record
+from epimend.imputation.record import Record, gaps_filled
 from epimend.imputation.samplers import Cells, Sampler, WithinStudies, sampler_for
 from epimend.imputation.sharing import AsAnalysed, Separate, Sharing, Stratified
 from epimend.imputation.shifts import shifted
@@ -27,19 +32,6 @@ from epimend.models.model import Model
 
 MOST_STORED_CELLS = 2_000_000_000
 
-_METHODS = {
-    "emb": "EM-bootstrap under a joint normal model",
-    "chained": "chained equations",
-    "compatible": "chained equations compatible with the analysis model",
-}
-_ACROSS = {
-    "within": "Each study was imputed on its own",
-    "stratified": "Imputation gave each study an intercept and shared the other coefficients",
-    "mixed": "Imputation kept to the analysis's random effects for the studies",
-    "mlmi": "Imputation borrowed across studies through mixed models (MLMI)",
-    "two-stage": "Imputation borrowed across studies by meta-analysing each study's own models",
-}
-
 
 class Imputer:
     def __init__(
@@ -47,22 +39,22 @@ class Imputer:
         table: Table,
         model: Model | None,
         options: Options,
-        weights: str | None,
-        cluster: str | None,
+        structure: Structure,
         seed: int | None,
     ) -> None:
         self.table, self.seed = table, resolve_seed(seed)
-        self.recipe = Recipe(model.specification if model else None, options, weights, cluster)
-        poser = Poser(table, model, options, weights, cluster)
+        self.recipe = Recipe(model.specification if model else None, options, structure)
+        poser = Poser(table, model, options, structure)
         problem, self.relations = poser.problem(), poser.relations
         self.sharing, self.reason = sharing, _ = choose_sharing(problem)
         repeats = problem.repeats
-        if repeats and repeats.name == options.study and not isinstance(sharing, AsAnalysed):
+        if repeats and repeats.name == structure.study and not isinstance(sharing, AsAnalysed):
             problem = replace(problem, repeats=None)  # those groups are allowed for as studies
         self.problem, self.method = problem, choose_method(problem, sharing)
         _require_room(problem, sharing)
         self.corrected = list(declared_errors(options, list(table.names)))
         self.cells: dict[str, Replaced] = {}
+        self.raised: list[str] = []  # the columns whose negative draws were mended
         self.sampler: Sampler
         with single_threaded():
             if isinstance(sharing, Separate):
@@ -140,6 +132,8 @@ class Imputer:
         if not isinstance(variable, Continuous):
             return cells
         if is_amount(column, self.problem.options):
+            # A count of zero may come back from its working scale a rounding error short.
+            self.raised += [name] * bool((cells < -1e-9 * column.support[-1]).any())
             cells = non_negative(variable, column, cells)
         if shifts := [x for x in self.problem.shifts if x.scale.name == name]:
             return reduce(partial(shifted, variable), shifts, cells)
@@ -147,38 +141,13 @@ class Imputer:
         return like_observed(variable, self.table, cells) if exact else cells
 
     def _record(self, m: int) -> Record:
-        problem, account = self.problem, self.sampler.account
-        options, model = problem.options, problem.model
-        how = f"{counted(m, 'imputation')} by {_METHODS[self.method]}"
-        rhat = max((x for x in account.rhat.values() if not np.isnan(x)), default=None)
-        if account.cycles > 1:
-            how += f", after {account.cycles} cycles"
-            how += "" if rhat is None else f" (largest R-hat {rhat:.2f})"
-        methods = [f"{how}; seed {self.seed}.", *problem.methods, *account.methods]
-        if problem.auxiliary and model:
-            methods.append(f"Auxiliary variables: {', '.join(problem.auxiliary)}.")
-        for key, shift in options.shifts.items():
-            methods.append(f"Imputed gaps in {key} were shifted by {shift:+g}.")
-        notes = [*problem.notes, *account.notes]
-        if across := self.sharing.across:
-            methods.append(_ACROSS[across] + f", as {self.reason}" * bool(self.reason) + ".")
-        if isinstance(self.sharing, Stratified) and (absent := unmeasured(problem)):
-            notes.append(
-                f"Studies that never measured {', '.join(absent)} were given the average "
-                "intercept, which ignores how studies differ; across='mlmi' does not."
-            )
-        if model and self.method != "compatible" and not is_linear(problem):
-            notes.append(
-                f"method={self.method!r} can weaken curves and interactions in imputed variables; "
-                "method='compatible' does not."
-            )
-        saved = dict(  # noqa: C408
-            inexact=(),
+        problem, account, model = self.problem, self.sampler.account, self.problem.model
+        return Record(
             method=self.method,
             seed=self.seed,
             formula=model.formula.text if model else None,
-            study=options.study,
-            across=across,
+            study=problem.study,
+            across=self.sharing.across,
             cycles=account.cycles,
             variables=[
                 name
@@ -186,16 +155,43 @@ class Imputer:
                 if name in self.table
             ],
             corrected=self.corrected,
-            models=account.models,
+            models=account.rows(),
             rhat=account.rhat,
             acceptance=account.acceptance,
-            methods=methods,
-            notes=notes,
+            facts=tuple(dict.fromkeys(self._facts(m))),
             applies={name: str(x) for name, x in self.relations.conditions.items()},
             derived={name: str(x) for name, x in self.relations.expressions.items()},
         )
-        found = record_of(saved | {"formula": None}, self.table, self.cells)
-        return replace(found, formula=model.formula.text if model else None)
+
+    def _facts(self, m: int) -> Iterator[Fact]:
+        problem, account, method, table = (
+            self.problem,
+            self.sampler.account,
+            self.method,
+            self.table,
+        )
+        yield from gaps_filled(table, self.cells, bool(problem.shifts))
+        rhat = max((x for x in account.rhat.values() if not np.isnan(x)), default=None)
+        yield Imputed(
+            int(m), method, self.seed, account.cycles, rhat, isinstance(self.sharing, Separate)
+        )
+        if self.sharing.across and not isinstance(self.sharing, AsAnalysed):
+            yield AcrossStudies(self.sharing.across, self.reason)
+        if problem.auxiliary and problem.model:
+            yield Auxiliary(problem.auxiliary)
+        yield from problem.facts
+        if self.corrected:
+            yield TruthDrawn(method)
+        yield from account.told(problem, table, chained=method != "emb")
+        yield from map(KeptNonNegative, self.raised)
+        for key, shift in zip(problem.options.shifts, problem.shifts, strict=True):
+            yield Shifted(
+                key, shift.amount, isinstance(problem.variables[shift.scale.name], Discrete)
+            )
+        if isinstance(self.sharing, Stratified) and (absent := unmeasured(problem)):
+            yield AverageIntercept(tuple(absent))
+        if problem.model and method != "compatible" and not is_linear(problem):
+            yield CurvesWeakened(method)
 
 
 def _require_room(problem: Problem, sharing: Sharing) -> None:

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from epimend.facts.fact import Fact
+from epimend.facts.fallbacks import OrderDefied
 from epimend.imputation.conditionals import CONDITIONALS, FEWEST_FOR_MATCHING, Task
 from epimend.imputation.loop import Chain, Loop
 from epimend.imputation.variables import Continuous, Variable
@@ -28,6 +30,7 @@ class Pilot:
     def __init__(self, loop: Loop, chain: Chain) -> None:
         self.loop, self.chain = loop, chain
         self.margins: dict[str, Margin] = {}
+        self.facts: list[Fact] = []
         self._run(0)
 
     def learn(self) -> None:
@@ -141,6 +144,7 @@ class Pilot:
         guessed = step.model_name == "ordinal" and variable.name not in step.problem.options.ordinal
         if guessed and step.form.defies_order(fit, self.margins):
             task.memory.clear()
+            self.facts.append(OrderDefied(variable.name))
             unordered = step.modelled("multinomial", CONDITIONALS["multinomial"])
             return {"model_name": unordered.model_name, "model": unordered.model}
         form = step.form.richer(fit, self.margins, task.memory)

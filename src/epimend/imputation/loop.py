@@ -8,6 +8,7 @@ import numpy as np
 from epimend.core.arrays import FloatArray
 from epimend.core.errors import ConvergenceError, listing
 from epimend.core.threads import stop_if_abandoned
+from epimend.facts.fact import Fact
 from epimend.imputation.choice import has_mixed_outcome
 from epimend.imputation.emb import Draws, EmBootstrap
 from epimend.imputation.outcome import OutcomeModel, StudyOutcomeModel
@@ -32,6 +33,7 @@ class Chain:
     states: list[StepState] = field(default_factory=list)
     memories: list[dict] = field(default_factory=list)  # of each witness's model
     trace: list[FloatArray] = field(default_factory=list)
+    fallbacks: set[Fact] = field(default_factory=set)
 
     @property
     def imputation(self) -> Draws:
@@ -68,7 +70,7 @@ class Loop:
             observed = variable.recorded[variable.informed]
             draws = {variable.name: np.resize(observed, len(variable.rows))}
         else:
-            initial = joint.draw(rng)
+            initial, _ = joint.draw(rng)
             draws = {x.variable.name: x.starting(initial[x.variable.name]) for x in self.steps}
         states = [StepState() for _ in self.steps]
         return self.resting(Chain(rng, draws, states, [{} for _ in self.witnesses]))
@@ -83,7 +85,8 @@ class Loop:
             step.predict(self.task, pilot.rng)
 
     def _draw_once(self, chain: Chain) -> Chain:
-        (step,), task = self.steps, replace(self.task, memory=deepcopy(self.task.memory))
+        (step,), memory = self.steps, deepcopy(self.task.memory)
+        task = replace(self.task, memory=memory, fallbacks=chain.fallbacks)
         chain.states = [StepState()]
         with np.errstate(all="ignore"):
             draws = step.update(task, self.space, chain.states[0], chain.rng)
@@ -102,9 +105,11 @@ class Loop:
         predictors = self.columns_by_step(space)
         # Proposals outside the domain of a term give NaN, and are rejected.
         with np.errstate(all="ignore"):
-            for _ in range(cycles):
+            for left in reversed(range(cycles)):
                 for model, memory in zip(space.outcomes, chain.memories, strict=True):
                     self.redraw(model, space, memory, rng)
+                    if not left:  # this cycle's values are those that are kept
+                        space.fallbacks |= model.fallbacks()
                 watched = space.outcomes[0].projected()[self.watched] if space.outcomes else ()
                 for step, own, state in zip(self.steps, predictors, chain.states, strict=True):
                     stop_if_abandoned()
@@ -120,6 +125,7 @@ class Loop:
                     model.refresh(space.values, list(chain.draws))
                 means = [draws.sum() / len(draws) for draws in chain.draws.values()]
                 chain.trace.append(np.concatenate([means, watched]))
+        chain.fallbacks |= space.fallbacks
         return self.resting(chain)
 
     def _keep_constraints(self, space: Workspace, chain: Chain) -> None:

@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 
 from epimend.core.arrays import FloatArray, Rows
+from epimend.facts.fallbacks import LevelEmpty
 from epimend.imputation.conditionals import (
     Conditional,
     Task,
@@ -57,7 +58,7 @@ def logistic(task: Task, rng: np.random.Generator) -> Predictive:
 def count(task: Task, rng: np.random.Generator) -> Predictive:
     model = Poisson(np.rint(task.variable.decode(task.y)), task.weights)
     chain, eta = _run(task, density_of(model, rng), rng)
-    return counts_around(task.variable, model, chain.eta, eta)
+    return counts_around(task, model, chain.eta, eta)
 
 
 def multinomial(task: Task, rng: np.random.Generator) -> Predictive:
@@ -73,6 +74,7 @@ def ordinal(task: Task, rng: np.random.Generator) -> Predictive:
     assert isinstance(task.variable, Discrete)
     model = Ordinal(task.y.astype(np.intp), len(task.variable.support), task.weights)
     if model.counts.min() <= 0.5:  # an empty level has no threshold
+        task.fallbacks.add(LevelEmpty(task.variable.name))
         return multinomial(task, rng)
     drawn = []
 

@@ -7,10 +7,11 @@ import numpy as np
 
 from epimend.core.arrays import FloatArray
 from epimend.core.errors import DataError
+from epimend.facts.fallbacks import TwoStageInstead
 from epimend.imputation.conditionals import Task, linear, successive_choices, with_residuals
 from epimend.imputation.variables import Discrete
 from epimend.stats.codes import constant_by_group, rows_by_code
-from epimend.stats.glm import Binomial, Gaussian
+from epimend.stats.glm import Binomial, Gaussian, Glm
 from epimend.stats.hierarchical import EXACT, StudyDraws, draw_mixed, draw_two_stage, fit_two_stage
 from epimend.stats.mixed import fit_mixed
 from epimend.stats.predictive import Normal, Predictive
@@ -26,13 +27,13 @@ def by_study(two_stage: bool, published: bool, task: Task, rng: np.random.Genera
 
     def choice(part: Task, level: int) -> FloatArray:
         part = replace(part, memory=task.memory.setdefault(f"level {level}", {}))
-        return linear_predictor(drawer(part, "binomial", rng))
+        return linear_predictor(drawer(part, Binomial, rng))
 
     if isinstance(task.variable, Discrete):
         return successive_choices(task, choice)
     if _is_exact(task):
         return linear(task, rng)
-    draws = drawer(task, "gaussian", rng)
+    draws = drawer(task, Gaussian, rng)
     sds, constants = np.sqrt(draws.variance), constant_by_group(task.y, codes, task.studies.count)
 
     def fitted() -> Normal:
@@ -49,11 +50,12 @@ def _is_exact(task: Task) -> bool:
     return spare >= 3 and squares < EXACT * spare
 
 
-def _mixed(published: bool, task: Task, family: str, rng: np.random.Generator) -> StudyDraws:
+def _mixed(published: bool, task: Task, family: type[Glm], rng: np.random.Generator) -> StudyDraws:
     studies, memory = task.studies, task.memory
     assert studies is not None
     groups, varying = studies.fitted, studies.varying
     if groups.min() == groups.max():  # one study says nothing of how studies differ
+        task.fallbacks.add(TwoStageInstead(task.variable.name, one_study=True))
         return _two_stage(task, family, rng)
     if not (task.unchanging and "fit" in memory):
         try:
@@ -63,17 +65,17 @@ def _mixed(published: bool, task: Task, family: str, rng: np.random.Generator) -
                 n_groups=studies.count, penalty=task.prior,
             )  # fmt: skip
         except DataError:  # exact within each study, as a value less its study's mean is
+            task.fallbacks.add(TwoStageInstead(task.variable.name, one_study=False))
             return _two_stage(replace(task, memory={}), family, rng)
     return draw_mixed(memory["fit"], task.X, varying, task.y, groups, family, published, rng)
 
 
-def _two_stage(task: Task, family: str, rng: np.random.Generator) -> StudyDraws:
+def _two_stage(task: Task, family: type[Glm], rng: np.random.Generator) -> StudyDraws:
     studies, memory, weights = task.studies, task.memory, task.weights
     assert studies is not None
-    if family == "gaussian" or not (task.unchanging and "fit" in memory):
-        kind = Gaussian if family == "gaussian" else Binomial
+    if family is Gaussian or not (task.unchanging and "fit" in memory):
         each = [
-            (kind(task.y[rows], None if weights is None else weights[rows]), task.X[rows])
+            (family(task.y[rows], None if weights is None else weights[rows]), task.X[rows])
             if len(rows) and (weights is None or weights[rows].any())
             else None
             for rows in rows_by_code(studies.fitted, studies.count)

@@ -2,25 +2,32 @@
 
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import field
+from dataclasses import dataclass, field
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from epimend.core.errors import OptionError
 from epimend.core.options import Option, Parallel, Seeded
 from epimend.data.options import Detection, Kinds, Range, Study
+from epimend.imputation.errors import Error
 from epimend.models.options import Modelling
-
-if TYPE_CHECKING:
-    from epimend.imputation.error_model import Error
 
 MOST_IMPUTATIONS = 10_000
 MOST_CYCLES = 100_000
 
 
-class Options(Study, Kinds, Detection):
+@dataclass(frozen=True)
+class Structure:
+    """The columns that say how the rows were sampled."""
+
+    study: str | None = None
+    weights: str | None = None
+    cluster: str | None = None
+
+
+class Options(Kinds, Detection):
     errors: Annotated[
-        Mapping[str, "float | str | Error"],
+        Mapping[str, float | str | Error],
         Option(
             "Measurement error, by the expression on whose scale it is additive.",
             "EXPRESSION=ERROR",
@@ -160,7 +167,7 @@ def imputations_option(meaning: str = "How many imputations.", form: str = "N") 
     return Option(meaning, form, "--m -m")
 
 
-class ImputeCall(Options, Modelling, Seeded, Parallel):
+class ImputeCall(Study, Options, Modelling, Seeded, Parallel):
     data: Annotated[Any, Option("A pandas, Polars or Arrow table.", None)] = field(kw_only=False)
     formula: Annotated[str | None, Option("That of the analysis which is to follow.", None)] = (
         field(default=None, kw_only=False)

@@ -1,6 +1,6 @@
 """The models whose likelihoods weigh the draws (Bartlett, Seaman, White and Carpenter 2015)."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
@@ -11,6 +11,8 @@ from epimend.core.arrays import FloatArray, IntArray, Rows
 from epimend.data.design import Block
 from epimend.data.design_matrix import DesignMatrix
 from epimend.data.expression import Values
+from epimend.facts.fact import Fact
+from epimend.facts.fallbacks import OutcomeWidened
 from epimend.imputation.problem import Problem
 from epimend.imputation.variables import Variable
 from epimend.imputation.witnesses import Witness
@@ -19,7 +21,7 @@ from epimend.stats.flexible.extras import Extras, Read
 from epimend.stats.flexible.form import Fit
 from epimend.stats.flexible.residuals import Residuals
 from epimend.stats.flexible.shrinkage import Misfit
-from epimend.stats.glm import Gaussian
+from epimend.stats.glm import Gaussian, Poisson
 from epimend.stats.grouped import with_columns
 from epimend.stats.likelihood import RowDensity, rowwise
 from epimend.stats.linalg import cholesky, gram, solve
@@ -84,6 +86,15 @@ class OutcomeModel:
         self.eta, self.sd = self.X @ self.coef, np.sqrt(draw.variance)
         extra = np.array([draw.variance]) if self.y is not None else draw.coef[p:]
         self.plain: RowDensity = own.row_density(self.eta, extra, rng)
+
+    def fallbacks(self) -> set[Fact]:
+        """Those of the latest draw."""
+        counts = [(own, rows) for own, rows in self._parts() if isinstance(own, Poisson)]
+        widened = any(own.overdispersion(self.eta[rows]) for own, rows in counts)
+        return {OutcomeWidened()} if widened else set()
+
+    def _parts(self) -> Iterable[tuple[Any, Rows]]:
+        return [(self.likelihood, EVERY)]
 
     def coefficients(self, columns: slice, rows: Rows) -> FloatArray:
         """(k,), or (k, rows) where they differ between rows."""
@@ -235,6 +246,9 @@ class StudyOutcomeModel(OutcomeModel):
             return result
 
         self.plain = density
+
+    def _parts(self) -> Iterable[tuple[Any, Rows]]:
+        return zip(self.by_study, self.parts, strict=True)
 
     def coefficients(self, columns: slice, rows: Rows) -> FloatArray:
         return self.coef.T[columns, self.codes[rows]]

@@ -17,7 +17,7 @@ from epimend.data.table import Table
 from epimend.imputation.declare import declared_errors
 from epimend.imputation.imputations import Imputations, Recipe
 from epimend.imputation.imputer import Imputer
-from epimend.imputation.options import Options
+from epimend.imputation.options import Options, Structure
 from epimend.imputation.posing import pose
 from epimend.imputation.problem import Problem
 from epimend.imputation.variables import Continuous, Discrete, Variable
@@ -48,13 +48,13 @@ def overimpute(imputations: Imputations) -> Overimputation:
         cycles=None if record.method == "emb" else max(record.cycles, FEWEST_CYCLES),
         applies={**recipe.options.applies, **record.applies}, derived=record.derived,
     )  # fmt: skip
-    rows = _some_rows(imputations.table, record.study, recipe.cluster, rng)
+    rows = _some_rows(imputations.table, record.study, recipe.structure.cluster, rng)
     table, spoilt = imputations.table.subset(rows), imputations.table.subset(rows)
 
     def model_of(own: Table) -> Model | None:
         return None if recipe.specification is None else Model(recipe.specification, own)
 
-    problem = pose(table, model_of(table), options, recipe.weights, recipe.cluster)
+    problem = pose(table, model_of(table), options, recipe.structure)
     hidden = _choose(problem, table, rng)
     if not hidden:
         raise DataError("No imputed variable has enough plainly observed values to hide.")
@@ -67,9 +67,7 @@ def overimpute(imputations: Imputations) -> Overimputation:
         telling = [other for other, rule in rules if name in rule.variables]
         for column in (spoilt[source] for source in (*_sources(name, options, table), *telling)):
             spoilt.adopt([replace(column, values=np.where(chosen, np.nan, column.values))])
-    imputer = Imputer(
-        spoilt, model_of(spoilt), options, recipe.weights, recipe.cluster, record.seed
-    )
+    imputer = Imputer(spoilt, model_of(spoilt), options, recipe.structure, record.seed)
     again = imputer.draw(DRAWS, None)
     variables, bins = {}, {}
     for name, chosen in hidden.items():
@@ -95,11 +93,12 @@ def _recorded_recipe(imputations: Imputations) -> Recipe:
     formula = imputations.formula
     known = (record.study, *(formula.variables if formula else ()))
     others = [name for name in record.variables if name not in known]
-    options = Options(study=record.study, kinds=table.kinds, limits=table.limits)
+    structure = Structure(record.study)
+    options = Options(kinds=table.kinds, limits=table.limits)
     if formula is None:
         unused = [name for name in table.names if name not in (*others, *known)]
-        return Recipe(None, replace(options, columns=others, ignore=unused), None, None)
-    return Recipe(Specification(formula), replace(options, auxiliary=others), None, None)
+        return Recipe(None, replace(options, columns=others, ignore=unused), structure)
+    return Recipe(Specification(formula), replace(options, auxiliary=others), structure)
 
 
 def _some_rows(

@@ -11,12 +11,14 @@ from epimend.data.design import Design
 from epimend.data.expression import Expression, Name
 from epimend.data.formula import variables_of
 from epimend.data.table import Table
+from epimend.facts.columns import SkipFound
+from epimend.facts.imputation import OutcomeStandIn
 from epimend.imputation.assembly import Assembly
 from epimend.imputation.calibration import carry_over
 from epimend.imputation.declare import Role, as_expression, declare, declared_errors
 from epimend.imputation.grouping import repeats_of
 from epimend.imputation.longitudinal import time_design, whole_clusters
-from epimend.imputation.options import Options
+from epimend.imputation.options import Options, Structure
 from epimend.imputation.problem import Problem
 from epimend.imputation.relation_search import find_relations
 from epimend.imputation.relations import (
@@ -42,15 +44,18 @@ class Poser:
         table: Table,
         model: Model | None,
         options: Options,
-        weights: str | None,
-        cluster: str | None,
+        structure: Structure,
     ) -> None:
         self.given, self.analysis, self.options = table, model, options
-        self.weights, self.cluster = weights, cluster
+        self.study, self.weights, self.cluster = (
+            structure.study,
+            structure.weights,
+            structure.cluster,
+        )
         self.errors = declared_errors(options, list(table.names))
         self.extra = [as_expression(text, table) for text in options.auxiliary]
-        self.trend = _trend(table, model, options, cluster)
-        self.repeats = repeats_of(table, model, options, cluster, self.trend)
+        self.trend = _trend(table, model, options, self.cluster)
+        self.repeats = repeats_of(table, model, options, structure, self.trend)
         self.described = [*options.scales, *options.bounds, *options.limits, *options.models]
         self.described += [*options.predictors, *map(_prior_column, options.priors)]
         self.noisy = [*self.errors, *options.limits, *map(_prior_column, options.priors)]
@@ -60,7 +65,7 @@ class Poser:
         self.model = self._model()
 
     def _measured(self, model: Model | None) -> list[str]:
-        return [x for x in (model.formula.measured if model else ()) if x != self.options.study]
+        return [x for x in (model.formula.measured if model else ()) if x != self.study]
 
     def _selected(self) -> Selection:
         table, options, model, repeats = self.given, self.options, self.analysis, self.repeats
@@ -80,8 +85,8 @@ class Poser:
         named += variables_of(*self.conditions.values(), *declared_derived(options).values())
         if repeats and repeats.time and not (model and model.response.is_survival):
             named += [repeats.time] * (repeats.time not in options.ignore)
-        self.named = [name for name in dict.fromkeys(named) if name != options.study]
-        self.reserved = companions | set(filter(None, (self.weights, self.cluster, options.study)))
+        self.named = [name for name in dict.fromkeys(named) if name != self.study]
+        self.reserved = companions | set(filter(None, (self.weights, self.cluster, self.study)))
         trend = self.trend.variables if self.trend else ()
         return select(table, options, self.named, self.reserved | {*trend}, model is not None)
 
@@ -115,10 +120,7 @@ class Poser:
             for name in unasked:
                 if (test := skips.condition(name, asking)) is not None:
                     self.conditions[name] = test
-                    self.selection.notes.append(
-                        f"{name!r} is recorded only where {test}, so it was imputed only there. To "
-                        f"impute it for everyone, say applies={{{name!r}: True}}."
-                    )
+                    self.selection.facts.append(SkipFound(name, str(test)))
             return
         measured, outcome = self._measured(model), model.response.variables
         for name in (x for x in undeclared if x in measured and x not in options.derived):
@@ -128,7 +130,7 @@ class Poser:
 
     def _groupings(self) -> set[str]:
         """The columns that say where a variable was measured, rather than of whom it exists."""
-        table, study, model = self.given, self.options.study, self.analysis
+        table, study, model = self.given, self.study, self.analysis
         found = {*self.reserved, *(model.formula.groups if model else ())}
         if study is None:
             return found
@@ -142,24 +144,28 @@ class Poser:
             return None
         if self.table is not self.given:
             formula = self.relations.restated(model.formula)
-            specification = replace(model.specification, formula=formula, family=model.family)
+            specification = replace(
+                model.specification, formula=formula, family=model.response.name
+            )
             model = Model(specification, self.table)
         return model_to_impute_under(model, self.noisy)
 
     def _assembly(self) -> Assembly:
         table, model, analysis, relations = self.table, self.model, self.analysis, self.relations
-        notes = [*self.selection.notes, *relations.notes]
-        assembly = Assembly(table, model.values() if model else {}, notes=notes)
-        assembly.methods += relations.methods
+        facts = [*self.selection.facts, *relations.facts]
+        assembly = Assembly(table, model.values() if model else {}, facts=facts)
         uses = [substituted(x, relations.expressions) for x in self.extra]
         if model and analysis:
             formula = model.formula
             outcome = [substituted(x, relations.expressions) for x in analysis.formula.outcome]
             uses = [*formula.outcome, *formula.factors, *formula.strata, *formula.offsets, *uses]
             uses += outcome
-            if (model.family, list(formula.outcome)) != (analysis.family, outcome):
+            if (
+                type(model.response) is not type(analysis.response)
+                or list(formula.outcome) != outcome
+            ):
                 how = f"{model.response.adjective} regression"
-                assembly.methods.append(f"Imputation modelled {formula.response} by {how}.")
+                assembly.facts.append(OutcomeStandIn(str(formula.response), how))
         related = variables_of(*relations.expressions.values(), *relations.tests.values())
         own = {*self.errors, *self._measured(model), *related, *relations.conditions}
         for name in (name for name in self.selection.names if name not in relations.derived):
@@ -167,14 +173,17 @@ class Poser:
             if len(column.support) == 1 and column.low is None and error is None:
                 assembly.add_constant(column)
             elif name in own or not assembly.add_recoding(column):
-                role = replace(_role(name, uses, model, self.options), mates=self._mates)
+                role = replace(
+                    _role(name, uses, model, self.options, self.study is not None),
+                    mates=self._mates,
+                )
                 assembly.add(declare(name, table, self.options, role, error))
         return assembly
 
     def problem(self) -> Problem:
         table, model, options, repeats = self.table, self.model, self.options, self.repeats
         assembly, formula = self._assembly(), model and model.formula
-        studies = None if options.study is None else table.groups(options.study)
+        studies = None if self.study is None else table.groups(self.study)
         errors = {name: error for name, (_, error) in self.errors.items()}
         carry_over(assembly, errors, model.response.variables if model else (), studies)
         conditions = {name: table.bind(test) for name, test in self.relations.tests.items()}
@@ -189,12 +198,13 @@ class Poser:
             assembly.settle_study_level(studies)
         if self.trend is not None:
             assembly.values |= table.values(self.trend.variables)
-        if repeats is not None and repeats.name != options.study and not repeats.matched:
+        if repeats is not None and repeats.name != self.study and not repeats.matched:
             assembly.share_within(repeats, model, options.method == "emb")
         # Studies often number their participants alike.
-        nesting = dict.fromkeys(filter(None, (options.study, self.cluster)))
+        nesting = dict.fromkeys(filter(None, (self.study, self.cluster)))
         return Problem(
             options,
+            self.study,
             model,
             assembly.variables,
             assembly.values or {"": np.zeros(len(table))},
@@ -205,8 +215,7 @@ class Poser:
             studies,
             self.trend,
             assembly.recodings,
-            tuple(assembly.methods),
-            tuple(assembly.notes),
+            tuple(assembly.facts),
             repeats and replace(repeats, slopes=self._slopes(repeats)),
             declared_shifts(options.shifts, assembly.variables, table),
             conditions,
@@ -217,7 +226,7 @@ class Poser:
     @property
     def _mates(self) -> IntArray | None:
         repeats, options = self.repeats, self.options
-        if repeats is None or repeats.name == options.study or options.method == "emb":
+        if repeats is None or repeats.name == self.study or options.method == "emb":
             return None
         return repeats.codes
 
@@ -238,10 +247,8 @@ class Poser:
         return tuple(outside)
 
 
-def pose(
-    table: Table, model: Model | None, options: Options, weights: str | None, cluster: str | None
-) -> Problem:
-    return Poser(table, model, options, weights, cluster).problem()
+def pose(table: Table, model: Model | None, options: Options, structure: Structure) -> Problem:
+    return Poser(table, model, options, structure).problem()
 
 
 def _unsettled(found: dict[str, Expression], doubtful: set[str]) -> dict[str, Expression]:
@@ -251,16 +258,18 @@ def _unsettled(found: dict[str, Expression], doubtful: set[str]) -> dict[str, Ex
     return {name: expression for name, expression in found.items() if name in doubtful}
 
 
-def _role(name: str, uses: list[Expression], model: Model | None, options: Options) -> Role:
+def _role(
+    name: str, uses: list[Expression], model: Model | None, options: Options, studies: bool
+) -> Role:
     own = [use for use in uses if name in use.variables]
     if model is None or name in model.response.variables:
         count = (
-            model is not None and model.family == "poisson" and model.formula.response == Name(name)
+            model is not None and model.response.is_count and model.formula.response == Name(name)
         )
         return Role(own, count, False)
     # Where the outcome stands among the predictors, the scale must be that of the analysis.
     plain = all(use == Name(name) for use in own) and name not in options.limits
-    regressed = plain and (model.family == "gaussian" or options.study is not None)
+    regressed = plain and (model.response.is_linear or studies)
     auxiliary = name not in model.formula.variables
     free = options.method in ("auto", "compatible") and (auxiliary or not regressed)
     return Role(own, False, free and (auxiliary or bool(model.table[name].missing.any())))

@@ -19,6 +19,8 @@ from epimend.models.model import Model
 from epimend.stats.codes import mean_of_mates
 from epimend.stats.risk_sets import nelson_aalen
 
+HAZARD = "cumulative hazard"
+
 
 @dataclass(frozen=True, eq=False)
 class Predictor:
@@ -49,7 +51,7 @@ def predictors_of(problem: Problem) -> list[Predictor]:
     ]
     if model is None:
         return [*shared, *(_gated(x, "covariate", problem) for x in problem.variables.values())]
-    response, uncertain, study = model.response, set(problem.uncertain), problem.options.study
+    response, uncertain, study = model.response, set(problem.uncertain), problem.study
     predictors, covered = shared, set(response.outcome_variables)
     if len(parts := model.formula.outcome[-1].variables) > 1 and uncertain.intersection(parts):
         predictors += [
@@ -164,13 +166,13 @@ def _outcome_summaries(problem: Problem, model: Model) -> list[Predictor]:
     """For survival, the event and the cumulative hazard (White and Royston 2009)."""
     response, outcome = model.response, model.formula.outcome
     summaries = {outcome[-1].label: (outcome[-1].variables, response.y.evaluate)}
-    if model.family == "poisson" and response.offsets:
+    if response.is_count and response.offsets:
         names = variables_of(*response.offsets)
         summaries["exposure"] = names, lambda values: np.exp(np.asarray(response.offset(values)))
     if response.is_survival:
         use_log = problem.options.survival_time == "log"
         if not use_log:
-            summaries["cumulative hazard"] = response.variables, partial(_hazard, problem, model)
+            summaries[HAZARD] = response.variables, partial(_hazard, problem, model)
         if use_log or not problem.uncertain.keys().isdisjoint(response.variables):
             summaries["log time"] = variables_of(*outcome[:-1]), partial(_log_time, model)
     clusters = problem.clusters

@@ -10,6 +10,7 @@ from epimend.data.design import Design
 from epimend.data.expression import Expression, Values
 from epimend.data.formula import Term
 from epimend.data.table import Groups
+from epimend.facts.fact import Fact
 from epimend.imputation.constraints import Constraint
 from epimend.imputation.options import Options
 from epimend.imputation.repeats import Repeats
@@ -18,12 +19,13 @@ from epimend.imputation.variables import Variable
 from epimend.models.model import Model
 from epimend.stats.codes import compact, share_explained
 
-TIED_TO_TIME = 0.05  # either way of modelling is sound near this; the other is far quicker
+TIED_TO_TIME = 0.05  # a share of the variance of the times' ranks
 
 
 @dataclass(frozen=True)
 class Problem:
     options: Options
+    study: str | None
     model: Model | None
     variables: dict[str, Variable]  # complete ones too
     values: dict[str, FloatArray]  # as the table encodes them; NaN or stale where unknown
@@ -34,8 +36,7 @@ class Problem:
     studies: Groups | None
     trend: Design | None = None  # terms of time, in longitudinal data
     recodings: dict[str, tuple[str, FloatArray]] = field(default_factory=dict)
-    methods: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()
+    facts: tuple[Fact, ...] = ()
     repeats: Repeats | None = None
     shifts: tuple[Shift, ...] = ()
     conditions: dict[str, Expression] = field(default_factory=dict)  # by variable; bound

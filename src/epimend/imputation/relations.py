@@ -12,12 +12,14 @@ import numpy as np
 import pandas as pd
 
 from epimend.core.arrays import BoolArray, FloatArray
-from epimend.core.errors import DataError, OptionError, counted, listing
+from epimend.core.errors import DataError, OptionError, listing
 from epimend.data.column import Column
 from epimend.data.conditions import conditions_of, holds, restrict
 from epimend.data.expression import Call, Expression, Literal, Name, Values, parse_expression
 from epimend.data.formula import Formula, Term, variables_of
 from epimend.data.table import Table
+from epimend.facts.columns import OnlyWhere, RelationBroken, WorkedOut
+from epimend.facts.fact import Fact
 from epimend.imputation.constraints import PRECISION, Constraint, rounded, unit_of
 from epimend.imputation.options import Options
 from epimend.imputation.relation_search import agreement
@@ -85,8 +87,7 @@ class Relations:
     conditions: dict[str, Expression] = field(default_factory=dict)
     derived: dict[str, Derivation] = field(default_factory=dict)
     constraints: list[Constraint] = field(default_factory=list)
-    methods: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    facts: list[Fact] = field(default_factory=list)
 
     @classmethod
     def of(
@@ -155,7 +156,7 @@ class Relations:
         unsettled = np.isnan(holds(table.bind(test), table.values(test.variables)))
         telling = unsettled if (unsettled & ~blank).any() else None
         self._constrain(test, np.where(blank, np.nan, 1), 0, telling)
-        self.methods.append(f"{name} was imputed only where {condition}.")
+        self.facts.append(OnlyWhere(name, str(condition)))
 
     def _add_derived(self, name: str, stated: Expression, noisy: Collection[str]) -> None:
         table, expression = self.table, self.expressions[name]
@@ -174,14 +175,13 @@ class Relations:
                 "expression and its units, or leave it out of derived=."
             )
         if not agrees.all():
-            rows = counted((~agrees).sum(), "row")
-            self.notes.append(f"In {rows}, the recorded {name!r} is not {stated}; it was kept.")
+            self.facts.append(RelationBroken(name, str(stated), int((~agrees).sum())))
         unit, corrected = unit_of(column), not set(noisy).isdisjoint(expression.variables)
         usual = distance[agrees].max(initial=0) if len(agrees) else unit / 2
         # Rounding may not take it further from its expression than the recorded values lie.
         unit = unit if usual > 0.45 * unit else unit / 10 if usual > 0.045 * unit else 1e-9 * unit
         self.derived[name] = Derivation(table.bind(expression), unit * (not corrected), corrected)
-        self.methods.append(f"{name} was worked out as {stated}.")
+        self.facts.append(WorkedOut(name, str(stated)))
         if not corrected:
             self._constrain(
                 expression, column.values, usual + PRECISION * 1e-3 * column.observed.std()

@@ -61,16 +61,6 @@ class Repeats:
     def _affordable(self) -> int:
         return 2 + self.count // GROUPS_PER_EFFECT
 
-    def described(self) -> str:
-        if self.time is None:
-            return f"Imputation had random effects for each {self.name}."
-        course = (
-            f"an unstructured covariance over the {self.visits} values of {self.time}"
-            if self.visits
-            else f"a random intercept, slope and curves in {self.time}"
-        )
-        return f"Imputation gave the rows of each {self.name} {course}."
-
     def trend(self) -> FloatArray:
         """(k, n) a line in time and then ever finer curves, which span all of a few visits."""
         if self.times is None or not np.ptp(self.times):

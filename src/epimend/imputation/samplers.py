@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from copy import deepcopy
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -10,6 +10,9 @@ import numpy as np
 from epimend.core.arrays import FloatArray
 from epimend.core.errors import ConvergenceError, EpimendError, listing
 from epimend.core.parallel import parallel_map, single_threaded, stream
+from epimend.facts.fallbacks import MixedSlowly, Regularised, RidgeRaised
+from epimend.facts.imputation import Gained, OutcomeMixed
+from epimend.imputation.account import Account, ColumnModel
 from epimend.imputation.choice import few_studies
 from epimend.imputation.emb import Draws, EmBootstrap
 from epimend.imputation.learning import EXACT, Pilot
@@ -17,6 +20,7 @@ from epimend.imputation.loop import Chain, Loop
 from epimend.imputation.predictors import label_of
 from epimend.imputation.problem import Problem
 from epimend.imputation.sharing import Sharing
+from epimend.imputation.witnesses import stand_ins
 from epimend.stats.mixing import lingers, mixing, near_determinants
 
 CHAINS = 4
@@ -25,19 +29,6 @@ RHAT_WANTED, RHAT_TOLERATED = 1.2, 1.5
 
 Cells = dict[str, FloatArray]  # by variable: (imputations, unknown rows), as the table encodes them
 Store = Callable[[Draws], None]
-
-
-@dataclass
-class Account:
-    """What a sampler did."""
-
-    models: list[tuple[str, str, str]] = field(default_factory=list)  # variable, model, predictors
-    methods: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    cycles: int = 0
-    traces: dict[str, FloatArray] = field(default_factory=dict)  # by quantity: (chains, cycles)
-    rhat: dict[str, float] = field(default_factory=dict)
-    acceptance: dict[str, float] = field(default_factory=dict)
 
 
 class Sampler:
@@ -77,12 +68,19 @@ class JointSampler(Sampler):
         labels = {name: label_of(variable) for name, variable in problem.uncertain.items()}
         for name, label in labels.items():
             others = [*known, *(other for other in labels.values() if other != label)]
-            self.account.models.append((name, "joint normal", ", ".join(others)))
-        self.account.notes += self.model.notes
+            self.account.models.append(ColumnModel(name, "joint normal", tuple(others)))
+        self.account.facts += self.model.facts
+        self.largest_ridge = self.model.ridge
 
     def _draw(self, count: int, workers: int | None, store: Store) -> None:
         streams = self._streams(self.drawn, count)
-        parallel_map(self.model.draw, streams, workers, "Imputing", store, self.problem.size)
+
+        def keep(drawn: tuple[Draws, float]) -> None:
+            store(drawn[0])
+            if drawn[1] > self.largest_ridge:
+                self.largest_ridge, self.account.fallbacks = drawn[1], {RidgeRaised(drawn[1])}
+
+        parallel_map(self.model.draw, streams, workers, "Imputing", keep, self.problem.size)
 
 
 class ChainSampler(Sampler):
@@ -109,7 +107,8 @@ class ChainSampler(Sampler):
         loop = self.loop
         self.pilot = loop.start(self._joint() if loop.iterates else None, stream(0))
         with np.errstate(all="ignore"):
-            Pilot(loop, self.pilot).learn()
+            (lessons := Pilot(loop, self.pilot)).learn()
+        self.account.facts += lessons.facts
         if not loop.iterates:
             loop.prepare_once(self.pilot)
         self._describe()
@@ -120,31 +119,21 @@ class ChainSampler(Sampler):
             return EmBootstrap(problem if few_studies(problem) else replace(problem, studies=None))
 
     def _describe(self) -> None:
-        account = self.account
-        for step, state in zip(self.loop.steps, self.pilot.states, strict=True):
-            names = [predictor.name for predictor in step.predictors]
-            if np.count_nonzero(step.variable.informed) < 2 * (len(names) + 1):
-                account.notes.append(
-                    f"{step.variable.name!r} has few observed values for its predictors, so its "
-                    "model was regularised."
-                )
-            names += step.form.described(state.memory) if step.form else []
-            names += ["draws matched to observed values"] * bool(step.matching)
-            model = step.model_name + ", with random effects" * any(
-                x.has_state for x in step.sharing
+        account, loop = self.account, self.loop
+        for step, state in zip(loop.steps, self.pilot.states, strict=True):
+            account.models.append(ColumnModel.of(step, state.memory))
+            if np.count_nonzero(step.variable.informed) < 2 * (len(step.predictors) + 1):
+                account.facts.append(Regularised(step.variable.name))
+        if loop.witnesses:
+            mixed = (
+                [OutcomeMixed(self.problem.repeats.name)]
+                if loop.mixed and self.problem.repeats
+                else []
             )
-            model += ", weighed by the analysis model" * step.accepts
-            account.models.append((step.variable.name, model, ", ".join(names)))
-        if any(x.has_state for step in self.loop.steps for x in step.sharing) or (
-            self.loop.mixed and self.loop.witnesses
-        ):
-            assert self.problem.repeats is not None
-            account.methods.append(self.problem.repeats.described())
-        for witness, memory in zip(self.loop.witnesses, self.pilot.memories, strict=True):
+            account.weighing += [*mixed, *stand_ins(self.problem)]
+        for witness, memory in zip(loop.witnesses, self.pilot.memories, strict=True):
             if gains := witness.form.described(memory):
-                account.methods.append(
-                    f"In imputation, the model of {witness.name} gained: {', '.join(gains)}."
-                )
+                account.facts.append(Gained(witness.name, tuple(gains)))
 
     def _draw(self, count: int, workers: int | None, store: Store) -> None:
         loop, cycles = self.loop, self.problem.options.cycles
@@ -158,6 +147,7 @@ class ChainSampler(Sampler):
             chains = self._advanced(self._started(count, workers), cycles or 1, True, workers)
             if not self.account.cycles:
                 self._record(chains)
+            self.account.fallbacks.update(*(chain.fallbacks for chain in chains))
             while chains:
                 store(chains.pop(0).imputation)
             return
@@ -169,6 +159,7 @@ class ChainSampler(Sampler):
         job = partial(_imputations, loop, self.spacing)
         results = parallel_map(job, jobs, workers, "Imputing", arrays=loop.arrays)
         self.chains = [chain for chain, _ in results]
+        self.account.fallbacks.update(*(chain.fallbacks for chain in self.chains))
         for k in turns:
             store(results[k % CHAINS][1].pop(0))
 
@@ -178,7 +169,7 @@ class ChainSampler(Sampler):
         return any(step.model_name == EXACT for step in self.loop.steps)
 
     def _forked(self, rng: np.random.Generator) -> Chain:
-        return deepcopy(replace(self.pilot, rng=rng))
+        return deepcopy(replace(self.pilot, rng=rng, fallbacks=set()))
 
     def _started(self, count: int, workers: int | None) -> list[Chain]:
         streams = self._streams(self.drawn, count)
@@ -216,7 +207,7 @@ class ChainSampler(Sampler):
                     f"{self._why_unmixed(chains[0], state.rhat + 100 * state.drifting)} set "
                     "cycles= higher and judge the traces yourself."
                 )
-            self.account.notes.append(f"The chains mixed slowly for {verdict}.")
+            self.account.facts.append(MixedSlowly(self.loop.traced[worst], state.rhat[worst]))
         self._record(chains)
         # A newly drawn error variance must be reached, not just the last state forgotten.
         self.chains, self.spacing = chains, state.memory * (2 if self.loop.estimates_errors else 1)
@@ -246,6 +237,7 @@ class ChainSampler(Sampler):
             if visits := sum(chain.states[k].visits for chain in chains):
                 accepted = sum(chain.states[k].acceptance for chain in chains)
                 account.acceptance[step.variable.name] = accepted / visits
+                account.by_metropolis.add(step.variable.name)
 
 
 def _imputations(
@@ -292,7 +284,7 @@ class WithinStudies(Sampler):
                 own = drawn[name] if name in drawn else sampler.problem.values[name][unknown]
                 cells[name][:, variable.rows.searchsorted(rows[unknown])] = own
         self.samplers = [sampler for sampler, _ in results]
-        self.account = _merged(self.labels, [sampler.account for sampler, _ in results])
+        self.account = Account.merged(self.labels, [sampler.account for sampler, _ in results])
         self.drawn += count
         return cells
 
@@ -310,23 +302,3 @@ def _draw_study(
             f"In study {labels[study]!r}: {error} Or borrow from the other studies, with "
             "across='mlmi'."
         ) from None
-
-
-def _merged(labels: tuple[str, ...], accounts: list[Account]) -> Account:
-    merged = Account(cycles=max(account.cycles for account in accounts))
-    models: dict[str, tuple[str, str, str]] = {}
-    for label, account in zip(labels, accounts, strict=True):
-        models = {model[0]: model for model in account.models} | models
-        merged.notes += [f"Study {label}: {note}" for note in account.notes]
-        for name in ("traces", "rhat", "acceptance"):
-            own = getattr(account, name)
-            getattr(merged, name).update({f"{key} in study {label}": own[key] for key in own})
-    gains = [[x for x in account.methods if x.startswith("In imp")] for account in accounts]
-    merged.methods += dict.fromkeys(
-        x for a, own in zip(accounts, gains, strict=True) for x in a.methods if x not in own
-    )
-    if count := sum(map(bool, gains)):
-        where = f"{count} of {len(accounts)} studies"
-        merged.methods.append(f"In imputation, the model of the outcome gained terms in {where}.")
-    merged.models = list(models.values())
-    return merged

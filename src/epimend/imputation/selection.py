@@ -9,6 +9,8 @@ from epimend.core.errors import DataError, OptionError, listing
 from epimend.core.options import as_names
 from epimend.data.column import Column
 from epimend.data.table import Table
+from epimend.facts.columns import Untouched
+from epimend.facts.fact import Fact
 from epimend.imputation.options import Options
 
 MOST_UNASKED_LEVELS = 100
@@ -18,7 +20,7 @@ _ID_NAME = re.compile(r"(?i)(^|[\W_])(id|eid|pid|patid|seqno|seqn)$|(?-i:[a-z]I[
 @dataclass
 class Selection:
     names: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    facts: list[Fact] = field(default_factory=list)
 
 
 def select(
@@ -65,7 +67,7 @@ def select(
         else:
             selection.names.append(name)
     if passed:
-        selection.notes.append(f"Left untouched, as IDs or free text: {listing(passed, 20)}.")
+        selection.facts.append(Untouched(tuple(passed)))
     return selection
 
 

@@ -3,34 +3,32 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-import numpy as np
-
 from epimend.data.expression import Call, Expression, Name
 from epimend.data.formula import variables_of
 from epimend.data.table import Table
+from epimend.models.families import family_named
 from epimend.models.model import Model
 
 
 def model_to_impute_under(model: Model, noisy: Collection[str]) -> Model:
     """``noisy`` names the columns whose recorded values are in doubt."""
-    formula, table, family = model.formula, model.table, model.family
+    formula, table = model.formula, model.table
     if (response := formula.response) is None:
         return model
     unsettled = {*noisy, *(name for name in formula.measured if table[name].missing.any())}
     # An offset that is being imputed becomes a term, so that the outcome bears on it.
     added = [offset for offset in formula.offsets if unsettled.intersection(offset.variables)]
     offsets = tuple(offset for offset in formula.offsets if offset not in added)
-    if family == "poisson" and not formula.offsets and np.nanmax(table.evaluate(response)) <= 1:
-        family = "binomial"  # Poisson's is only a working likelihood for risk ratios
+    family = model.response.imputed_as(table)
     compound = len(response.variables) > 1 and unsettled.intersection(response.variables)
-    cut = family == "binomial" and set(noisy).intersection(response.variables)
+    cut = family_named(family).is_binary and set(noisy).intersection(response.variables)
     if compound or cut:
         parts = _parts(response, table, variables_of(*formula.factors))
         kind = table[parts[0].variables[0]].kind
         if kind in ("continuous", "count") or (compound and kind != "nominal"):
             response, added = parts[0], [*added, *parts[1:], *offsets]
             family, offsets = "binomial" if kind == "binary" else "gaussian", ()
-    if (response, offsets, family) == (formula.response, formula.offsets, model.family):
+    if (response, offsets, family) == (formula.response, formula.offsets, model.response.name):
         return model
     terms = sorted(dict.fromkeys([*formula.terms, *((x,) for x in added)]), key=len)
     changed = replace(formula, response=response, offsets=offsets, terms=tuple(terms))

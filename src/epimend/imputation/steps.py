@@ -262,8 +262,9 @@ class Step:
             prior = block_diag(prior, np.eye(len(new)))
         spread = of_both(form.variance) if form else None
         task = Task(
-            self.variable, y, X, X_new, prior, *self._sampling, memory, spread, space.unchanging
-        )
+            self.variable, y, X, X_new, prior, *self._sampling, memory, spread, space.unchanging,
+            fallbacks=space.fallbacks,
+        )  # fmt: skip
         visit = Visit(space.values, space.predictors, self.predictors, fit_rows, targets)
         for sharing in self.sharing:
             task = sharing.arranged(task, visit)

@@ -10,6 +10,8 @@ from epimend.core.arrays import FloatArray
 from epimend.data.design import Design
 from epimend.data.expression import Call, Expression, Literal, Name, Values
 from epimend.data.formula import Term, is_levels_of, variables_of
+from epimend.facts.fact import Fact
+from epimend.facts.imputation import SmoothStandIns
 from epimend.imputation.predictors import is_own_column
 from epimend.imputation.problem import Problem
 from epimend.imputation.repeats import RandomTerms
@@ -58,7 +60,7 @@ def witnesses_of(problem: Problem, by_study: bool, mixed: bool) -> list[Witness]
     if problem.uncertain.keys().isdisjoint(response.variables):
         likelihood = partial(_fixed, likelihood(problem.values))
     names = [*variables_of(*(x for term in terms for x in term), *model.formula.strata)]
-    design = _design(problem, own, absorbed=model.family == "cox")
+    design = _design(problem, own, absorbed=response.is_conditional)
     main = Witness(
         "the outcome", design, _straight_slopes(problem, design), Form(tuple(dict.fromkeys(names))),
         likelihood, response.variables, response.is_survival,
@@ -119,15 +121,34 @@ def _own_terms(problem: Problem, *names: str) -> list[Term]:
 def _analysis_terms(problem: Problem) -> Iterator[Term]:
     """Categories cut from an imputed number get a spline too, or steps would pull values across
     the cut points. The spline stands alone where error or a limit hides any true step."""
-    model, study = problem.model, problem.options.study
+    for term in _stated_terms(problem):
+        yield tuple(dict.fromkeys(_smoothed(factor, problem) for factor in term))
+        if _keeps_steps(term, problem):
+            yield term
+
+
+def _stated_terms(problem: Problem) -> Iterator[Term]:
+    model, study = problem.model, problem.study
     assert model is not None
-    formula = model.formula
-    for term in (*formula.terms, *(term for bar in formula.bars for term in bar.terms)):
+    for term in (*model.formula.terms, *(term for bar in model.formula.bars for term in bar.terms)):
         if not (study and len(term) == 1 and is_levels_of(term[0], study)):
-            yield tuple(dict.fromkeys(_smoothed(factor, problem) for factor in term))
-            uncertain = map(problem.uncertain.get, variables_of(*term))
-            if not any(isinstance(x, Continuous) and x.latent for x in uncertain):
-                yield term
+            yield term
+
+
+def _keeps_steps(term: Term, problem: Problem) -> bool:
+    uncertain = map(problem.uncertain.get, variables_of(*term))
+    return not any(isinstance(x, Continuous) and x.latent for x in uncertain)
+
+
+def stand_ins(problem: Problem) -> list[Fact]:
+    """How those terms differ from the analysis's own."""
+    terms = list(dict.fromkeys(_stated_terms(problem)))
+    steps = [term for term in terms if any(_smoothed(x, problem) is not x for x in term)]
+    kept = [term for term in steps if _keeps_steps(term, problem)]
+    penalised = [term for term in terms if any(x.calls("pspline") for x in term)]
+    parts = kept, [term for term in steps if term not in kept], penalised
+    names = (tuple(":".join(map(str, term)) for term in part) for part in parts)
+    return [SmoothStandIns(*names)] if any(parts) else []
 
 
 def _smoothed(factor: Expression, problem: Problem) -> Expression:

@@ -1,11 +1,12 @@
 """The completed data of a running chain, and what its outcomes say of other values."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import reduce
 
 import numpy as np
 
 from epimend.core.arrays import FloatArray, Rows
+from epimend.facts.fact import Fact
 from epimend.imputation.outcome import OutcomeModel
 from epimend.imputation.predictor_matrix import PredictorMatrix
 from epimend.imputation.problem import Problem
@@ -22,6 +23,7 @@ class Workspace:
     predictors: PredictorMatrix
     outcomes: list[OutcomeModel]  # the analysis model and other witnesses, if any draws are weighed
     unchanging: bool  # its one step is fitted to the same rows every time
+    fallbacks: set[Fact] = field(default_factory=set)  # that its models have taken
 
     def read(self, name: str, rows: Rows) -> FloatArray:
         return self.problem.read(self.values, name, rows)

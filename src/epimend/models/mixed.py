@@ -42,7 +42,11 @@ class RandomPart:
                 f"{listing(sorted(map(':'.join, groupings)))}. Give the others fixed effects, as "
                 "in C(examiner)."
             )
-        if model.response.glm is None or specification.weights or specification.cluster:
+        if (
+            not model.response.takes_random_effects
+            or specification.weights
+            or specification.cluster
+        ):
             raise OptionError(
                 "Random effects cannot be combined with a Surv() outcome, weights= or cluster=. "
                 "Remove the bar, and use study= for a two-stage analysis or strata(study)."
@@ -108,7 +112,7 @@ class MixedSample:
         raw = X * fixed.matrix.spread + fixed.matrix.centre
         try:
             found = fit_mixed(
-                raw, self.Z, outcome.y, random.groups, model.response.name, blocks=random.blocks,
+                raw, self.Z, outcome.y, random.groups, type(outcome), blocks=random.blocks,
                 reml=model.specification.reml, offset=outcome.offset, start=start,
                 penalty=prior, terms=model.design.names,
             )  # fmt: skip

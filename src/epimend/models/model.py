@@ -67,7 +67,6 @@ class Model:
         self.response = _family(specification, table)(
             formula, table, specification, specification.weights
         )
-        self.family = self.response.name
         self.design = Design(
             formula.terms, table, formula.intercept, self.response.is_conditional, penalised=True
         )

@@ -10,7 +10,7 @@ from scipy import special
 from epimend.analysis.linkage import linkage_weights
 from epimend.analysis.time_updated import time_updated
 from epimend.core.arrays import BoolArray, FloatArray
-from epimend.imputation.error_model import Error
+from epimend.imputation.errors import Error
 from epimend.simulate.simulated import Seed, Simulated, random_numbers, require_sizes
 
 VISIT_DAYS, MOST_VISITS = 182, 10

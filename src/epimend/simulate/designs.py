@@ -38,8 +38,23 @@ def run(
 ) -> SimulationStudy:
     """Run one of ``DESIGNS``.
 
-    ``analyses`` picks some of its analyses by name, and ``settings`` go to its generator. Published
-    analyses use five imputations and the default one chooses its own, unless ``m`` is given.
+    Parameters
+    ----------
+    design, runs
+        Its name, and how many data sets.
+    analyses
+        Some of its analyses, by name; by default, all.
+    m
+        Imputations. By default published analyses use five, and the default one chooses its own.
+    seed, workers, checkpoint
+        As in :func:`epimend.simulate.study`.
+    **settings
+        For its generator, such as ``n=500``.
+
+    Examples
+    --------
+    >>> import epimend as em
+    >>> study = em.simulate.run("hiv", 5, analyses=["complete cases"], n=200, seed=1)
     """
     require_choice("design", design, DESIGNS)
     generator, offered = DESIGNS[design]

@@ -11,7 +11,7 @@ from scipy.special import expit
 from epimend.analysis.fitting import fit
 from epimend.core.arrays import FloatArray
 from epimend.core.errors import require_choice
-from epimend.imputation.error_model import Error
+from epimend.imputation.errors import Error
 from epimend.simulate.simulated import Seed, Simulated, random_numbers, require_sizes
 
 ERROR_SD = 0.5  # a reliability of 0.8
@@ -19,7 +19,21 @@ Rng = np.random.Generator
 
 
 def scenario(name: str, n: int = 2000, *, seed: Seed = None) -> Simulated:
-    """One of ``SCENARIOS``. The exposure ``x`` is standard normal, if not binary or skewed."""
+    """One of ``SCENARIOS``. The exposure ``x`` is standard normal, if not binary or skewed.
+
+    Parameters
+    ----------
+    name, n
+        Which one, and its rows.
+    seed
+        A number, or a NumPy generator.
+
+    Examples
+    --------
+    >>> import epimend as em
+    >>> len(em.simulate.scenario("gold", 200, seed=1).data)
+    200
+    """
     require_choice("scenario", name, SCENARIOS)
     require_sizes(n=n)
     return SCENARIOS[name](n, random_numbers(seed))

@@ -9,7 +9,7 @@ import pandas as pd
 from epimend.analysis.fitting import fit
 from epimend.core.arrays import FloatArray
 from epimend.core.errors import require_choice
-from epimend.imputation.error_model import Error
+from epimend.imputation.errors import Error
 from epimend.simulate.scenarios import Rng, binary, hidden, simulated
 from epimend.simulate.simulated import Seed, Simulated, random_numbers, require_sizes
 
@@ -18,7 +18,20 @@ VALIDATED = 0.15  # the size of another study, as a share of this one's
 
 
 def structured(name: str, n: int = 2000, *, seed: Seed = None) -> Simulated:
-    """One of ``STRUCTURES``, with about ``n`` rows."""
+    """One of ``STRUCTURES``, with about ``n`` rows.
+
+    Parameters
+    ----------
+    name, n
+        Which one, and its rows.
+    seed
+        A number, or a NumPy generator.
+
+    Examples
+    --------
+    >>> import epimend as em
+    >>> made = em.simulate.structured(next(iter(em.simulate.STRUCTURES)), 200, seed=1)
+    """
     require_choice("structure", name, STRUCTURES)
     require_sizes(n=n)
     return STRUCTURES[name](n, random_numbers(seed))

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from epimend.core.arrays import FloatArray, IntArray
-from epimend.stats.glm import Gaussian
+from epimend.stats.glm import Gaussian, Glm
 from epimend.stats.likelihood import Likelihood
 from epimend.stats.linalg import cholesky
 from epimend.stats.meta import fit_meta
@@ -44,7 +44,7 @@ def draw_mixed(
     varying: IntArray,
     y: FloatArray,
     groups: IntArray,
-    family: str,
+    family: type[Glm],
     published: bool,
     rng: np.random.Generator,
 ) -> StudyDraws:
@@ -58,7 +58,7 @@ def draw_mixed(
     observed = np.bincount(groups, minlength=K) > 0
     count = int(observed.sum())
     variance = 1.0
-    if family == "gaussian":
+    if family is Gaussian:
         df = max(n - p, FEWEST_DF)
         variance = fit.residual_variance * df / rng.chisquare(df)
     squares = (fit.modes[observed] ** 2).sum(axis=0)

@@ -9,8 +9,9 @@ import numpy as np
 from scipy.linalg import lapack
 
 from epimend.core.arrays import BoolArray, FloatArray, IntArray
-from epimend.core.errors import ConvergenceError, DataError, OptionError, listing, require_choice
+from epimend.core.errors import ConvergenceError, DataError, OptionError, listing
 from epimend.stats.covariance_search import Chart
+from epimend.stats.glm import Binomial, Gaussian, Glm, Poisson
 from epimend.stats.mixed_design import TOLERANCE, MixedDesign, Solution, Tiles, normal_modes
 from epimend.stats.mixed_laplace import (
     FAMILIES,
@@ -58,7 +59,7 @@ def fit_mixed(
     Z: FloatArray,
     y: FloatArray,
     groups: IntArray,
-    family: str = "gaussian",
+    family: type[Glm] = Gaussian,
     *,
     blocks: Sequence[Sequence[int]] | None = None,
     reml: bool = True,
@@ -78,7 +79,7 @@ def fit_mixed(
     X, Z : (n, p) and (n, q) arrays, in any units
     groups : (n,) array
         Codes below ``n_groups``, in any order; some may have no rows.
-    family : "gaussian", "binomial" or "poisson"
+    family : Gaussian, Binomial or Poisson
         The last two use the Laplace approximation, and ignore ``reml``.
     blocks : lists of Z's columns
         Effects are correlated within a block and independent between; by default one block.
@@ -102,7 +103,7 @@ def fit_mixed(
     prior = np.zeros((p, p)) if penalty is None else penalty
     design = MixedDesign.of(X, Z, Tiles.of(groups), blocks, prior, terms)
 
-    if family == "gaussian":
+    if family is Gaussian:
         response = design.tiles.lay(y if offset is None else y - offset)
         ratio = None if start is None else _between(start, design) / start.residual_variance
         solution = fit_linear(design, response, reml, ratio)
@@ -136,7 +137,7 @@ def random_effects(
     Z: FloatArray,
     y: FloatArray,
     groups: IntArray,
-    family: str,
+    family: type[Glm],
     coef: FloatArray,
     between: FloatArray,
     residual_variance: float = 1.0,
@@ -156,7 +157,7 @@ def random_effects(
     root, identity = sd[:, None] * vectors * np.sqrt(np.maximum(values, 0)), np.eye(len(sd))
     tiles = Tiles.of(groups)
     z, fixed = tiles.lay(root.T @ Z.T), X @ coef + (0.0 if offset is None else offset)
-    if family == "gaussian":
+    if family is Gaussian:
         weighted = z / residual_variance
         ze = tiles.cross(weighted, tiles.lay(y - fixed)[None])[:, :, 0]
         modes, conditional = normal_modes(tiles.cross(weighted, z), ze, identity)
@@ -172,14 +173,13 @@ def random_effects(
 
 
 def _require_valid(
-    X: FloatArray, Z: FloatArray, y: FloatArray, family: str, offset: FloatArray | None
+    X: FloatArray, Z: FloatArray, y: FloatArray, family: type[Glm], offset: FloatArray | None
 ) -> None:
-    require_choice("family", family, ["gaussian", *FAMILIES])
     if not all(np.isfinite(values).all() for values in (X, Z, y, offset) if values is not None):
         raise DataError("A mixed model needs finite values. Impute or remove the others first.")
-    if family == "binomial" and not ((y == 0) | (y == 1)).all():
+    if family is Binomial and not ((y == 0) | (y == 1)).all():
         raise DataError("A logistic mixed model needs an outcome coded 0 and 1.")
-    if family == "poisson" and (y < 0).any():
+    if family is Poisson and (y < 0).any():
         raise DataError("A Poisson mixed model needs counts of zero or more.")
 
 

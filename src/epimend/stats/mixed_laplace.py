@@ -44,10 +44,8 @@ class Family:
 
 
 FAMILIES = {
-    "binomial": Family(
-        Binomial, lambda mean, w: (w * (1 - 2 * mean), w * (1 - 6 * w)), lambda y: 0
-    ),
-    "poisson": Family(Poisson, lambda mean, w: (w, w), lambda y: special.gammaln(y + 1).sum()),
+    Binomial: Family(Binomial, lambda mean, w: (w * (1 - 2 * mean), w * (1 - 6 * w)), lambda y: 0),
+    Poisson: Family(Poisson, lambda mean, w: (w, w), lambda y: special.gammaln(y + 1).sum()),
 }
 
 

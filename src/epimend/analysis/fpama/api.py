@@ -53,9 +53,9 @@ def fpama(call: FpamaCall) -> Fpama:
     require_count("replicates", replicates, 100_000)
     if replicates < 20:
         raise OptionError(f"replicates={replicates} is too few for a correlation; use 200, say.")
-    options = Options(study=study, kinds=call.kinds)
+    options = Options(kinds=call.kinds)
     data, weights = with_weights(call.data, call.weights)
-    model, _ = model_of(data, Specification.of(call.formula, call, weights=weights), options)
+    model, _ = model_of(data, Specification.of(call.formula, call, weights=weights), options, study)
     if model.formula.bars or model.formula.models(study):
         raise FormulaError(
             f"fpama fits each study alone, so remove {study!r} and random effects from the formula."

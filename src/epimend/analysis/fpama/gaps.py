@@ -10,7 +10,7 @@ from epimend.data.table import Groups, Table
 from epimend.facts.fact import Fact
 from epimend.facts.studies import GapsImputedFirst
 from epimend.imputation.imputer import Imputer
-from epimend.imputation.options import Options
+from epimend.imputation.options import Options, Structure
 from epimend.models.model import Model
 
 
@@ -35,10 +35,8 @@ def completed_values(
         part = table.subset(rows)
         plain = _without_contrast(model, names, part)
         own = model_without(model, {*names, *plain}, part)
-        specification, options = own.specification, Options(study=studies.name, auxiliary=plain)
-        imputer = Imputer(
-            own.table, own, options, specification.weights, specification.cluster, seed + number
-        )
+        structure = Structure(studies.name, own.specification.weights, own.specification.cluster)
+        imputer = Imputer(own.table, own, Options(auxiliary=plain), structure, seed + number)
         imputations = imputer.draw(m, workers)
         completed = completed * (m // len(completed))
         for k, values in enumerate(completed):

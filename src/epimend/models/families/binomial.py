@@ -19,9 +19,9 @@ def _expit_slope(log_odds: FloatArray) -> FloatArray:
 
 
 class BinomialResponse(Response):
-    name, adjective, ratio, glm = "binomial", "logistic", "Odds ratio", Binomial
+    name, adjective, ratio = "binomial", "logistic", "Odds ratio"
     link = Link("Risk", "log odds", special.expit, _expit_slope)
-    is_binary = True
+    is_binary = takes_random_effects = True
 
     @classmethod
     def suits(cls, formula: Formula, table: Table) -> bool:

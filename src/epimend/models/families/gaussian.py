@@ -14,9 +14,9 @@ from epimend.stats.likelihood import Outcome
 
 
 class GaussianResponse(Response):
-    name, adjective, glm = "gaussian", "linear", Gaussian
+    name, adjective = "gaussian", "linear"
     link = Link("Mean", "outcome's own", np.positive, np.ones_like)
-    is_linear = True
+    is_linear = takes_random_effects = True
 
     @classmethod
     def suits(cls, formula: Formula, table: Table) -> bool:

@@ -14,9 +14,9 @@ from epimend.stats.likelihood import Outcome
 
 
 class PoissonResponse(Response):
-    name, adjective, ratio, glm = "poisson", "Poisson", "Rate ratio", Poisson
+    name, adjective, ratio = "poisson", "Poisson", "Rate ratio"
     link = Link("Expected count", "log", np.exp, np.exp)
-    is_count = True
+    is_count = takes_random_effects = True
 
     def read_outcome(self, table: Table) -> tuple[Expression, list[Fact]]:
         outcome = self.formula.outcome[-1]

@@ -17,7 +17,6 @@ from epimend.data.formula import Formula, variables_of
 from epimend.data.table import Table
 from epimend.facts.fact import Fact
 from epimend.models.options import Fitting
-from epimend.stats.glm import Glm
 from epimend.stats.likelihood import Outcome
 from epimend.stats.linalg import quadratic
 from epimend.stats.regression import Regression
@@ -66,12 +65,12 @@ class Response(ABC):
     adjective: ClassVar[str]  # as in "the logistic regression model"
     ratio: ClassVar[str | None] = None  # of which the coefficients are logarithms
     link: ClassVar[Link]  # of predictions
-    glm: ClassVar[type[Glm] | None] = None  # the likelihood to which random effects can be added
 
     is_linear: ClassVar[bool] = False  # it has a residual variance, t intervals and no separation
     is_binary: ClassVar[bool] = False
     is_count: ClassVar[bool] = False
     is_survival: ClassVar[bool] = False
+    takes_random_effects: ClassVar[bool] = False
     is_conditional: ClassVar[bool] = False  # strata or risk sets absorb the intercept
 
     start: Expression | None = None
