@@ -228,7 +228,7 @@ def visits():
 
 
 @says(
-    RowsTogether="had random effects for each id (adapted from Enders",
+    RowsTogether="id an unstructured covariance over the 5 values of day (adapted from Enders",
     SameThroughout="z to be the same throughout each id",
     OutcomeMixed="mixed model's, with random effects for id",
 )  # fmt: skip

@@ -21,6 +21,7 @@ from epimend.imputation.review import CHECKS
 from epimend.models.comparison import Analyses, Compared, attempted
 from epimend.models.curve import Curve, curve_of
 from epimend.models.fit import Fit, PooledFit
+from epimend.models.model import Model
 from epimend.models.questions import OfModel
 from epimend.models.result import Result
 from epimend.models.summary import Summary
@@ -49,6 +50,10 @@ class Analysis(OfModel, Compared):
         if self.imputations is None:
             return about.adding(NothingImputed())
         return about.adding(*[CountChosen(PILOT_M, MOST_AUTOMATIC_M)] * (self.plan.m == "auto"))
+
+    @property
+    def model(self) -> Model:
+        return self.plan.model
 
     @property
     def terms(self) -> tuple[str, ...]:
