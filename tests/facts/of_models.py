@@ -190,3 +190,18 @@ def rehearsal():
     study = em.simulate.rehearse(DATA, "z ~ cd4", runs=2, **QUICK)
     failure = pd.DataFrame({"run": [0], "analysis": "imputed", "error": "Oops"})
     return replace(study, failures=failure)
+
+
+@says(LevelsOrdered="higher level of w (0 < 1 < 2), taken to be the same at every threshold")
+def ordered_levels():
+    return em.fit(WHOLE, "w ~ z", family="ordinal")
+
+
+@says(CountsDispersed="squared mean over a parameter theta", ModelFitted="negative binomial")
+def dispersed_counts():
+    return em.fit(WHOLE, "w ~ z", family="negbin")
+
+
+@says(CasesConditioned="number of cases in each pair", ModelFitted="conditional logistic")
+def matched_cases():
+    return em.fit(WHOLE, "died ~ z + strata(pair)")

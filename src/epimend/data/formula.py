@@ -131,8 +131,6 @@ def _parse(text: str, one_sided: bool) -> Formula:
         else:
             bars.append(_bar(special))
     survival = _survival(left) if isinstance(left, Call) and left.function == "Surv" else None
-    if strata and not survival:
-        raise FormulaError("strata() needs a Surv() outcome; for other models add C(column).")
     response = None if survival else left and _small(left)
     return Formula(
         text, response, survival, tuple(fixed), intercept, tuple(strata), tuple(offsets),

@@ -14,6 +14,7 @@ _PERSON_LIKE = re.compile(
     re.IGNORECASE,
 )
 FEWEST_IDS = 10
+FEWEST_SETS, LARGEST_SET = 15, 15
 MANY_GROUPS, MOST_ROWS_OF_A_PERSON = 20, 30
 
 
@@ -33,3 +34,8 @@ def holds_people(name: str, sizes: IntArray) -> bool:
         return False
     many, small = len(sizes) > MANY_GROUPS, np.median(sizes) <= MOST_ROWS_OF_A_PERSON
     return bool(_PERSON_LIKE.fullmatch(name)) + many + bool(small) >= 2
+
+
+def are_small_sets(groups: int, rows: int) -> bool:
+    """Whether groups are too many and too small for each to have an intercept of its own."""
+    return groups >= FEWEST_SETS and rows < LARGEST_SET * groups

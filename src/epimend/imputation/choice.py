@@ -55,17 +55,20 @@ def has_mixed_outcome(problem: Problem, studies: Sharing) -> bool:
     model, repeats = problem.model, problem.repeats
     if model is None or repeats is None or model.response.is_survival or not repeats.recur:
         return False
+    if model.response.strata:  # these absorb whatever their rows share
+        return False
     # Where studies are analysed one by one, how their effects differ matters more.
     return bool(model.formula.bars) or not studies.by_study
 
 
 def outcome_can_predict(problem: Problem, variable: Variable) -> bool:
     """Whether a multilevel model may simply hold the outcome, rather than be weighed by the
-    analysis model. No regression on a survival outcome is compatible with its model."""
+    analysis model. No regression on a survival or matched outcome is compatible with its model."""
     model = problem.model
     assert model is not None
     grouped = problem.repeats is not None and bool(model.formula.bars)
-    if model.response.is_survival or grouped or problem.options.method == "compatible":
+    unlike = model.response.is_survival or model.response.strata
+    if unlike or grouped or problem.options.method == "compatible":
         return False
     straight = all(is_own_column(x, problem) for x in model.design.involving([variable.name]))
     return straight and not variable.latent

@@ -46,9 +46,10 @@ class Role:
     """What the analysis asks of a column."""
 
     uses: Sequence[Expression]  # the expressions in which it meets the column
-    count: bool  # it is a Poisson outcome
+    count: bool  # it is the outcome of a model of counts
     any_scale: bool  # the analysis model weighs its draws, on whatever scale they were made
     mates: IntArray | None = None  # the groups for which its model has random effects
+    ordinal: bool = False  # it is the outcome of a model of ordered levels
 
 
 def as_expression(text: str, columns: Sequence[str] | Table) -> Expression:
@@ -82,6 +83,8 @@ def declare(
         (role.count and column.kind != "binary") or model in ("linear", "count")
     ):
         column = replace(column, kind="continuous" if model == "linear" else "count")
+    if role.ordinal and len(column.support) > 2 and name not in options.kinds:
+        column = replace(column, kind="ordinal")
     priors = {row: prior for (row, target), prior in options.priors.items() if target == name}
     additive = error is not None and error[1].sensitivity is None and error[1].gold is None
     if column.discrete and (additive or priors):

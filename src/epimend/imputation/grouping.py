@@ -10,6 +10,7 @@ from epimend.core.errors import EpimendError
 from epimend.data.design import Design
 from epimend.data.factors import Categorical
 from epimend.data.formula import Term, variables_of
+from epimend.data.groupings import are_small_sets
 from epimend.data.table import Table
 from epimend.imputation.options import Options, Structure
 from epimend.imputation.repeats import Repeats
@@ -17,7 +18,6 @@ from epimend.models.model import Model
 from epimend.stats.codes import FEWEST_REPEATS, compact
 
 MOST_STRATA_AS_PREDICTORS = 100
-FEWEST_SETS, LARGEST_SET = 15, 15
 MOST_COMMON_TIMES = 24
 MOST_SLOPES = 2  # that the outcome gets unasked, where nothing orders the rows
 GLIMPSE = 500
@@ -27,8 +27,7 @@ ODD_ROWS = 0.02  # the share that may repeat a time, or be out of order
 def are_sets(stratum: Categorical, model: Model) -> bool:
     """Whether strata are too many or too small to have a column each."""
     count = len(stratum.levels)
-    small = count >= FEWEST_SETS and len(model.table) < LARGEST_SET * count
-    return small or count > MOST_STRATA_AS_PREDICTORS
+    return are_small_sets(count, len(model.table)) or count > MOST_STRATA_AS_PREDICTORS
 
 
 def repeats_of(

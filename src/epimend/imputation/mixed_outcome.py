@@ -86,7 +86,9 @@ class MixedOutcomeModel(OutcomeModel):
             zip(self.witness.averaged, np.split(state.coef, ends)[1:], strict=False)
         )
         self.eta, self.sd = self.chain.eta.copy(), np.sqrt(state.variance)
-        self.plain = own.row_density(self.eta, np.array([state.variance]), rng)
+        self.plain = own.row_density(
+            self.eta, np.full(int(self.y is not None), state.variance), rng
+        )
 
     def fit(self, read: Read) -> Fit:
         marginal, groups = self.chain.marginal(), self.layout.codes

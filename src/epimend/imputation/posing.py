@@ -263,10 +263,9 @@ def _role(
 ) -> Role:
     own = [use for use in uses if name in use.variables]
     if model is None or name in model.response.variables:
-        count = (
-            model is not None and model.response.is_count and model.formula.response == Name(name)
-        )
-        return Role(own, count, False)
+        if model is None or model.formula.response != Name(name):
+            return Role(own, False, False)
+        return Role(own, model.response.is_count, False, ordinal=bool(model.response.levels))
     # Where the outcome stands among the predictors, the scale must be that of the analysis.
     plain = all(use == Name(name) for use in own) and name not in options.limits
     regressed = plain and (model.response.is_linear or studies)

@@ -70,6 +70,7 @@ class Model:
         self.design = Design(
             formula.terms, table, formula.intercept, self.response.is_conditional, penalised=True
         )
+        self.response.require_suitable(self.design, len(table))
         if specification.needs_terms and not self.design.names:
             raise FormulaError(f"{formula.text!r} has no term to estimate. Add a covariate.")
         if formula.response in formula.factors:
@@ -149,9 +150,17 @@ class Model:
 def _family(specification: Specification, table: Table) -> type[Response]:
     formula, name = specification.formula, specification.family
     if name is None:
-        return next(x for x in map(family_named, NAMES) if x.suits(formula, table))
+        name = next(x for x in NAMES if family_named(x).suits(formula, table))
     family = family_named(name)
     if family.is_survival != bool(formula.survival):
         need = "needs" if family.is_survival else "cannot take"
         raise OptionError(f"family={name!r} {need} an outcome of the form Surv(time, event).")
+    if formula.strata and not family.takes_strata:
+        if family.stratified is None:
+            raise FormulaError(
+                f"strata() needs a Surv() or two-valued outcome, not a {family.adjective} model. "
+                "Add C(column) for a few large strata; with many small ones, that is valid only in "
+                "linear and Poisson models."
+            )
+        return family_named(family.stratified)
     return family

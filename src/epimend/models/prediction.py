@@ -50,10 +50,13 @@ class Prediction(Derived):
 
     def _answer(self, said: Collection[Fact] = ()) -> list[Block]:
         """The new rows may be the participants themselves, under their own labels."""
-        if len(self.rows) > MOST_REPORTED_ROWS:
+        inner = self.index.get_level_values(-1).unique() if self.index.nlevels > 1 else None
+        count = len(self.index) // (1 if inner is None else len(inner))
+        if count > MOST_REPORTED_ROWS:
             return [Paragraph(f"A report shows at most {MOST_REPORTED_ROWS} rows' predictions.")]
-        numbers = pd.RangeIndex(1, len(self.rows) + 1, name="new row")
-        return Derived._answer(replace(self, index=_by_time(numbers, self.times)), said)
+        numbers = pd.RangeIndex(1, count + 1, name="new row")
+        index = numbers if inner is None else pd.MultiIndex.from_product([numbers, inner])
+        return Derived._answer(replace(self, index=index), said)
 
 
 def predict(fit: Fit, new: Any, times: Any) -> Prediction:
@@ -71,6 +74,8 @@ def predict(fit: Fit, new: Any, times: Any) -> Prediction:
     if (basis := fit.about.basis) is not None and basis.corrected:
         facts.append(TakenAsTrue(tuple(basis.corrected)))
     index = _by_time(frame.index.to_flat_index().rename(frame.index.name or "row"), times)
+    if response.levels:
+        index = pd.MultiIndex.from_product([index, response.levels], names=[index.name, "level"])
     return replace(
         Prediction.of(fit, each, response.link, index, "predictions", *facts), times=times
     )

@@ -10,7 +10,7 @@ from epimend.analysis.fitting import fit
 from epimend.core.arrays import FloatArray
 from epimend.core.errors import require_choice
 from epimend.imputation.errors import Error
-from epimend.simulate.scenarios import Rng, binary, hidden, simulated
+from epimend.simulate.scenarios import ERROR_SD, Rng, binary, hidden, simulated
 from epimend.simulate.simulated import Seed, Simulated, random_numbers, require_sizes
 
 VISITS = 5
@@ -143,6 +143,38 @@ def _one_site(n: int, rng: Rng) -> Simulated:
     return simulated("y ~ x + z + site", truth, complete, recorded, errors=errors)
 
 
+def _spoilt(
+    formula: str, complete: dict[str, FloatArray], sign: FloatArray, rng: Rng, **options: str
+) -> Simulated:
+    """The exposure is noisy, and more often missing where ``sign`` is high."""
+    reading = hidden(rng.normal(complete["x"], ERROR_SD), sign - 1.5, rng)
+    truth = {"x": 0.7, "z": -0.5}
+    return simulated(formula, truth, complete, {"x": reading}, errors={"x": ERROR_SD}, **options)
+
+
+def _other_family(family: str, n: int, rng: Rng) -> Simulated:
+    z = rng.normal(size=n)
+    x = rng.normal(0.3 * z)
+    eta = 0.7 * x - 0.5 * z
+    if family == "ordinal":
+        y = np.digitize(rng.logistic(eta), [-1, 0.5, 2]).astype(float)
+    else:
+        y = rng.poisson(rng.gamma(1.5, np.exp(eta + 0.5) / 1.5)).astype(float)
+    return _spoilt("y ~ x + z", {"y": y, "x": x, "z": z}, 1.0 * (y > 1), rng, family=family)
+
+
+def _matched(cases: int, controls: int, n: int, rng: Rng) -> Simulated:
+    """Each set is drawn from a neighbourhood of its own, with its own exposures and risk."""
+    sets, y = -(-n // (cases + controls)), np.repeat([1.0, 0], [cases, controls])
+    # Under a logistic model, normal covariates of cases are those of controls, shifted.
+    shift = np.array([[1.09, 0.3], [0.3, 1]]) @ [0.7, -0.5]
+    level, z, own = rng.normal(size=(sets, 1)), *rng.normal(size=(2, sets, len(y)))
+    x, z = 0.5 * level + 0.3 * z + own + shift[0] * y, z + shift[1] * y
+    complete = {"set": np.repeat(np.arange(sets), len(y)), "case": np.tile(y, sets)}
+    complete |= {"x": x.ravel(), "z": z.ravel()}
+    return _spoilt("case ~ x + z + strata(set)", complete, complete["case"], rng)
+
+
 STRUCTURES: dict[str, Callable[[int, Rng], Simulated]] = {
     "drop-out": partial(_drop_out, "slopes", False),
     "drop-out-mixed": partial(_drop_out, "slopes", True),
@@ -161,4 +193,8 @@ STRUCTURES: dict[str, Callable[[int, Rng], Simulated]] = {
     "external": partial(_external, True),
     "external-categories": partial(_external, False),
     "one-site": _one_site,
+    "ordinal": partial(_other_family, "ordinal"),
+    "negbin": partial(_other_family, "negbin"),
+    "matched": partial(_matched, 1, 2),
+    "matched-several": partial(_matched, 2, 3),
 }

@@ -136,6 +136,13 @@ class Ordinal(CategoryModel):
         _, _, rise, fall = self._sides(X, coef)
         return self._score(X, multipliers * rise, multipliers * fall)
 
+    def scores(self, X: FloatArray, coef: FloatArray) -> FloatArray:
+        """Each row's weighted share of the score."""
+        _, _, rise, fall = map(self.weighted, self._sides(X, coef))
+        free, codes = np.arange(1, self.levels - 1), self.codes[:, None]
+        steps = (codes == free) * rise[:, None] - (codes == free + 1) * fall[:, None]
+        return np.hstack([X * (fall - rise)[:, None], steps])
+
     def _score(self, X: FloatArray, rise: FloatArray, fall: FloatArray) -> FloatArray:
         steps = self._by_level(self.weighted(rise))[1:-1] - self._by_level(self.weighted(fall))[2:]
         return np.concatenate([self.weighted(fall - rise) @ X, steps])

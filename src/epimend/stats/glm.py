@@ -24,6 +24,15 @@ def poisson_density(count: FloatArray, exposure: FloatArray) -> RowDensity:
     return density
 
 
+def count_density(y: FloatArray, exposure: FloatArray, excess: float) -> RowDensity:
+    """Negative binomial, with the variance mean + excess mean²."""
+    if not excess:
+        return poisson_density(y, exposure)
+    return lambda eta, rows: (
+        y[rows] * eta - (y[rows] + 1 / excess) * np.log1p(excess * exposure[rows] * np.exp(eta))
+    )
+
+
 class Glm(Outcome):
     """A generalised linear model with its canonical link."""
 
@@ -166,12 +175,7 @@ class Poisson(Glm):
         self, eta: FloatArray, extra: FloatArray, rng: np.random.Generator
     ) -> RowDensity:
         """Negative binomial, where the counts vary more than Poisson's do."""
-        y, exposure, excess = self.y, self.exposure, self.overdispersion(eta)
-        if not excess:
-            return poisson_density(y, exposure)
-        return lambda eta, rows: (
-            y[rows] * eta - (y[rows] + 1 / excess) * np.log1p(excess * exposure[rows] * np.exp(eta))
-        )
+        return count_density(self.y, self.exposure, self.overdispersion(eta))
 
     def overdispersion(self, eta: FloatArray) -> float:
         """By moments, the a in variance = mean + a mean²; zero if there is none."""

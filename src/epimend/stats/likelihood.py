@@ -97,4 +97,7 @@ class Outcome(Likelihood):
     def row_density(
         self, eta: FloatArray, extra: FloatArray, rng: np.random.Generator
     ) -> RowDensity:
-        """At ``eta = X @ coef`` and the parameters it adds, with any baseline hazard drawn."""
+        """At ``eta = X @ coef`` and the parameters it adds, with any baseline hazard drawn.
+
+        Where ``extra`` is empty, it sets those parameters itself, given ``eta``.
+        """

@@ -64,6 +64,16 @@ def _undeclared_event(outcome: Expression, column: Column) -> DataError:
     )
 
 
+def counts_in(outcome: Expression, table: Table, adjective: str) -> Expression:
+    y = table.evaluate(outcome)
+    if (wrong := (y < 0) | (np.abs(y - np.rint(y)) > 1e-8)).any():
+        raise DataError(
+            f"A {adjective} outcome is a count, but {outcome} is negative or fractional in "
+            f"{table.name_rows(wrong)}. For rates, model the count and add offset(log(time))."
+        )
+    return varying_numbers(outcome, table)
+
+
 def varying_numbers(outcome: Expression, table: Table) -> Expression:
     y = table.evaluate(outcome)
     if np.nanmin(y) == np.nanmax(y):

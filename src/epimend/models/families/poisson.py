@@ -3,11 +3,10 @@
 import numpy as np
 
 from epimend.core.arrays import FloatArray, IntArray
-from epimend.core.errors import DataError
 from epimend.data.expression import Expression, Values
 from epimend.data.table import Table
 from epimend.facts.fact import Fact
-from epimend.models.families.outcomes import varying_numbers
+from epimend.models.families.outcomes import counts_in
 from epimend.models.families.response import Link, Response
 from epimend.stats.glm import Poisson
 from epimend.stats.likelihood import Outcome
@@ -19,14 +18,7 @@ class PoissonResponse(Response):
     is_count = takes_random_effects = True
 
     def read_outcome(self, table: Table) -> tuple[Expression, list[Fact]]:
-        outcome = self.formula.outcome[-1]
-        y = table.evaluate(outcome)
-        if (wrong := (y < 0) | (np.abs(y - np.rint(y)) > 1e-8)).any():
-            raise DataError(
-                f"A Poisson outcome is a count, but {outcome} is negative or fractional in "
-                f"{table.name_rows(wrong)}. For rates, model the count and add offset(log(time))."
-            )
-        return varying_numbers(outcome, table), []
+        return counts_in(self.formula.outcome[-1], table, self.adjective), []
 
     def likelihood(
         self, values: Values, weights: FloatArray | None, groups: IntArray | None = None

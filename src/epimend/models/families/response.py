@@ -9,6 +9,7 @@ import numpy as np
 
 from epimend.core.arrays import BoolArray, FloatArray, IntArray, Rows
 from epimend.core.errors import OptionError
+from epimend.data.design import Design
 from epimend.data.design_matrix import DesignMatrix
 from epimend.data.expression import Expression, Values
 from epimend.data.factor_building import build_factor, distinct_values
@@ -71,10 +72,13 @@ class Response(ABC):
     is_count: ClassVar[bool] = False
     is_survival: ClassVar[bool] = False
     takes_random_effects: ClassVar[bool] = False
-    is_conditional: ClassVar[bool] = False  # strata or risk sets absorb the intercept
+    is_conditional: ClassVar[bool] = False  # strata, risk sets or thresholds absorb the intercept
+    takes_strata: ClassVar[bool] = False
+    stratified: ClassVar[str | None] = None  # the family that it becomes with strata()
 
     start: Expression | None = None
     stop: Expression | None = None
+    levels: tuple[str, ...] = ()  # of an ordered outcome, each of which is predicted
 
     def __init__(
         self, formula: Formula, table: Table, options: Fitting, weights: str | None
@@ -103,6 +107,9 @@ class Response(ABC):
         self, values: Values, weights: FloatArray | None, groups: IntArray | None = None
     ) -> Outcome:
         """Each of ``groups`` has its own baseline hazard, if the family has one."""
+
+    def require_suitable(self, design: Design, rows: int) -> None:  # noqa: B027
+        """Refuse terms whose estimates it is known to bias."""
 
     def facts(self) -> list[Fact]:
         """What else a reader must know of how it was fitted."""

@@ -25,7 +25,7 @@ def _risk_slope(log_hazard: FloatArray) -> FloatArray:
 class SurvivalResponse(Response):
     ratio = "Hazard ratio"
     link = Link("Risk", "log cumulative hazard", _risk, _risk_slope)
-    is_survival = True
+    is_survival = takes_strata = True
 
     def read_outcome(self, table: Table) -> tuple[Expression, list[Fact]]:
         survival = self.formula.survival
