@@ -1,5 +1,7 @@
 """Ordinal, negative binomial and conditional logistic regression beside R, on 30,000 rows."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 from harness import report, run_r, seconds
@@ -14,7 +16,7 @@ JOBS = {
 }
 
 
-def table(n: int) -> pd.DataFrame:
+def simulated(n: int) -> pd.DataFrame:
     rng = np.random.default_rng(1)
     data = pd.DataFrame(rng.normal(size=(n, 8))).add_prefix("x")
     eta = 0.5 * data["x0"] - 0.3 * data["x1"]
@@ -28,18 +30,15 @@ def table(n: int) -> pd.DataFrame:
 
 
 def main() -> None:
-    data, larger = table(30_000), table(300_000)
+    data, larger = simulated(30_000), simulated(300_000)
     for family, (formula, call) in JOBS.items():
-        ours, more = (
-            seconds(lambda x=x: em.fit(x, formula, family=family)) for x in (data, larger)
-        )
-        theirs = run_r(
-            f"library(survival); took <- timed(fit <- {call}); answer(took = took, coef = coef(fit))",
-            d=data,
-        )
+        fit = partial(em.fit, formula=formula, family=family)
+        ours, more = (seconds(partial(fit, table)) for table in (data, larger))
+        script = f"library(survival); took <- timed(fit <- {call})"
+        theirs = run_r(f"{script}; answer(took = took, coef = coef(fit))", d=data)
         report(family, ours, call.split("(")[0], theirs["took"], 5)
-        fit = em.fit(data, formula, family=family)
-        distance = np.abs((fit.coef - theirs["coef"]) / fit.se).max()
+        found = fit(data)
+        distance = np.abs((found.coef - theirs["coef"]) / found.se).max()
         print(f"  {distance:.1g} SE apart; ten times the rows cost {more / ours:.1f} times as much")
 
 

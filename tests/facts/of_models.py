@@ -205,3 +205,8 @@ def dispersed_counts():
 @says(CasesConditioned="number of cases in each pair", ModelFitted="conditional logistic")
 def matched_cases():
     return em.fit(WHOLE, "died ~ z + strata(pair)")
+
+
+@says(VisitsAbsent="1 of the 150 values of pair have no row at the last visit")
+def a_visit_without_a_row():
+    return analysed("z ~ visit", WHOLE.assign(visit=ROW % 2).iloc[:-1], cluster="pair")

@@ -1,6 +1,7 @@
 """Everything that decides an analysis, so that it can be run again with one thing changed."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from epimend.analysis.fitting import fit_source
@@ -8,6 +9,8 @@ from epimend.analysis.options import Pooling
 from epimend.analysis.source import Source
 from epimend.analysis.two_stage.estimation import two_stage_of
 from epimend.analysis.two_stage.result import TwoStage
+from epimend.facts.fact import Fact
+from epimend.imputation.grouping import visits_absent
 from epimend.imputation.imputations import Imputations
 from epimend.imputation.imputer import Imputer
 from epimend.imputation.options import MOST_IMPUTATIONS, Options, Structure, require_count
@@ -45,10 +48,17 @@ class Plan:
         source = source.without_silent_groups(study)
         return fit_source(source, self.workers, done if isinstance(done, Fit) else None)
 
+    @property
+    def structure(self) -> Structure:
+        own = self.model.specification
+        return Structure(self.study, own.weights, own.cluster)
+
+    @cached_property
+    def cautions(self) -> list[Fact]:
+        return visits_absent(self.model, self.options, self.structure)
+
     def imputer(self) -> Imputer:
-        model, own = self.model, self.model.specification
-        structure = Structure(self.study, own.weights, own.cluster)
-        return Imputer(model.table, model, self.options, structure, self.seed)
+        return Imputer(self.model.table, self.model, self.options, self.structure, self.seed)
 
     def run(self) -> tuple[Fit | TwoStage, Imputations | None]:
         model, options = self.model, self.options

@@ -46,7 +46,7 @@ class Analysis(OfModel, Compared):
         return self.fit.table(level=level)
 
     def summary(self) -> Summary:
-        about = self.fit.summary()
+        about = self.fit.summary().adding(*self.plan.cautions)
         if self.imputations is None:
             return about.adding(NothingImputed())
         return about.adding(*[CountChosen(PILOT_M, MOST_AUTOMATIC_M)] * (self.plan.m == "auto"))

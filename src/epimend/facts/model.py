@@ -206,6 +206,20 @@ class Pooled(Fact):
         return f"{text}, with small-sample degrees of freedom {cite('Barnard and Rubin 1999')}."
 
 
+class VisitsAbsent(Note):
+    cluster: str
+    time: str
+    short: int
+    everyone: int
+
+    def brief(self) -> str:
+        return (
+            f"{self.short:,} of the {self.everyone:,} values of {self.cluster} have no row at the "
+            f"last {self.time}, so the estimates there describe those who stayed. To allow for "
+            "drop-out, add a row with an empty outcome for each missed visit."
+        )
+
+
 class NothingImputed(Note):
     def brief(self) -> str:
         return "Nothing needed imputing."

@@ -12,6 +12,9 @@ from epimend.data.factors import Categorical
 from epimend.data.formula import Term, variables_of
 from epimend.data.groupings import are_small_sets
 from epimend.data.table import Table
+from epimend.facts.fact import Fact
+from epimend.facts.model import VisitsAbsent
+from epimend.imputation.longitudinal import time_design
 from epimend.imputation.options import Options, Structure
 from epimend.imputation.repeats import Repeats
 from epimend.models.model import Model
@@ -56,6 +59,21 @@ def repeats_of(
         terms = _varying_terms(model, Repeats(name, codes))
     slopes = Design(terms, table) if terms else None
     return Repeats(name, codes, time, None if time is None else table[time].values, slopes)
+
+
+def visits_absent(model: Model, options: Options, structure: Structure) -> list[Fact]:
+    """Drop-out can be imputed only in rows that are there. A mixed model needs none."""
+    if structure.cluster is None or model.formula.bars or model.response.is_survival:
+        return []
+    trend = time_design(options.time, model.table) if options.time else None
+    repeats = repeats_of(model.table, model, options, structure, trend)
+    if repeats is None or repeats.times is None or not (repeats.time and repeats.visits):
+        return []
+    timed = trend is not None or repeats.time in model.formula.variables
+    finished = len(np.unique(repeats.codes[repeats.times == repeats.times.max()]))
+    if not timed or model.table[repeats.time].kind == "nominal" or finished == repeats.count:
+        return []
+    return [VisitsAbsent(repeats.name, repeats.time, repeats.count - finished, repeats.count)]
 
 
 def _matched_sets(model: Model, options: Options) -> Repeats | None:

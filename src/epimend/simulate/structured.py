@@ -160,7 +160,7 @@ def _other_family(family: str, n: int, rng: Rng) -> Simulated:
         y = np.digitize(rng.logistic(eta), [-1, 0.5, 2]).astype(float)
     else:
         y = rng.poisson(rng.gamma(1.5, np.exp(eta + 0.5) / 1.5)).astype(float)
-    return _spoilt("y ~ x + z", {"y": y, "x": x, "z": z}, 1.0 * (y > 1), rng, family=family)
+    return _spoilt("y ~ x + z", {"y": y, "x": x, "z": z}, (y > 1).astype(float), rng, family=family)
 
 
 def _matched(cases: int, controls: int, n: int, rng: Rng) -> Simulated:

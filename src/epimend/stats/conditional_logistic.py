@@ -102,7 +102,7 @@ class ConditionalLogistic(Outcome):
             levels = levels + step
             if (np.abs(step) * (self.fewer > 1)).max() < 0.01:
                 break
-        return levels, precision
+        return levels, precision.astype(float)
 
 
 @compiled
