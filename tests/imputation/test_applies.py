@@ -49,6 +49,13 @@ def test_several_answers_can_lead_to_a_question(whole):
         em.analyze(data, "y ~ status + cigs")
 
 
+def test_two_answers_can_be_needed(whole):
+    data = whole.assign(woman=np.arange(N) % 2)
+    data["cigs"] = data["cigs"].where(data["woman"] == 1)
+    with pytest.raises(em.DataError, match="only where smoker == 1 & woman == 1"):
+        em.analyze(data, "y ~ cigs")
+
+
 def test_a_variable_of_one_study_is_not_a_skipped_question(whole):
     data = whole.assign(country=whole["smoker"], trial=2 * whole["smoker"] + (whole["z"] > 0))
     done = em.impute(data.drop(columns="smoker"), "y ~ cigs", study="trial", m=1, seed=1, cycles=2)

@@ -93,6 +93,7 @@ class Poser:
     def _related(self) -> Relations:
         table, options, names = self.given, self.options, self.selection.names
         self._find_skips()
+        restrict(table, self.conditions)
         derived, model = declared_derived(options), self.analysis
         follow_up = model.response.variables if model and model.response.is_survival else ()
         usable = [x for x in names if x not in (*derived, *follow_up, *options.limits)]
@@ -118,7 +119,10 @@ class Poser:
             unasked = (x for x in undeclared if x not in self.named)
             asking = [x for x in names if x not in self.noisy]
             for name in unasked:
-                if (test := skips.condition(name, asking)) is not None:
+                # A question that others depend on must not come to depend on them.
+                leads = name in variables_of(*self.conditions.values())
+                free = [x for x in asking if not (leads and x in self.conditions)]
+                if (test := skips.condition(name, free)) is not None:
                     self.conditions[name] = test
                     self.selection.facts.append(SkipFound(name, str(test)))
             return

@@ -94,8 +94,19 @@ def _fitted(y: FloatArray, X: FloatArray) -> FloatArray:
     return coef
 
 
+def _is_close(column: Column, fitted: FloatArray) -> bool:
+    """A quick test that most real associations fail, before each rounding is tried."""
+    misses = np.abs(column.values - fitted)
+    misses = misses[np.isfinite(misses) & (column.values != 0)]
+    return (
+        bool(len(misses)) and np.quantile(misses, 0.95) ** 2 < 4 * EXPLAINED * column.observed.var()
+    )
+
+
 def _as_sum(column: Column, terms: list[str], X: FloatArray) -> Iterator[str]:
-    slopes = _fitted(column.values, X)[1:]
+    coef = _fitted(column.values, X)
+    if not _is_close(column, coef[0] + (slopes := coef[1:]) @ X):
+        return
     for digits in (1, 2, 3, 4, 5, 6, 8, 12):
         short = np.array([float(f"{x:.{digits}g}") for x in slopes])
         text = " + ".join(
@@ -112,8 +123,11 @@ def _as_product(column: Column, sources: list[Column], switches: list[Column]) -
     powers = np.round(2 * _fitted(_logs(column), np.array(list(map(_logs, sources))))[1:]) / 2
     pairs = [(x, float(power)) for x, power in zip(sources, powers, strict=True) if power]
     with np.errstate(all="ignore"):
-        ratios = column.values / np.prod([x.values**power for x, power in pairs], axis=0)
+        product = np.prod([x.values**power for x, power in pairs], axis=0)
+        ratios = column.values / product
     if not pairs or not len(ratios := ratios[np.isfinite(ratios) & (ratios != 0)]):
+        return
+    if not _is_close(column, np.median(ratios) * product):
         return
     text = "".join(
         f" {'*' if power > 0 else '/'} {Name(x.name)}" + f"^{abs(power):g}" * (abs(power) != 1)
@@ -184,7 +198,7 @@ def _sums(
         names = [str(Name(x.name)) for x in others]
         return _as_sum(column, names, np.array([x.values for x in others]))
 
-    return _linear(pool, np.array([x.values[rows] for x in pool]), analysed, texts)
+    return _linear(pool, np.array([x.values[rows] for x in pool]), analysed, texts, True)
 
 
 def _products(
@@ -193,7 +207,7 @@ def _products(
     switches = [x for x in pool if x.support.tolist() == [0, 1]]
     pool = [x for x in pool if len(x.support) > 2]
     data = np.array([_logs(replace(x, values=x.values[rows])) for x in pool])
-    return _linear(pool, data, analysed, lambda x, others: _as_product(x, others, switches))
+    return _linear(pool, data, analysed, lambda x, others: _as_product(x, others, switches), False)
 
 
 def _linear(
@@ -201,16 +215,23 @@ def _linear(
     data: FloatArray,
     analysed: Collection[str],
     texts: Callable[[Column, list[Column]], Iterator[str]],
+    totals: bool,
 ) -> Iterator[list[Candidate]]:
     """For each relation among the rows of ``data``, its members from the likeliest to be derived.
 
-    That is one which is never recorded without the rest, and then a total rather than its parts.
+    That is one which is never recorded without the rest, and then one of the ``totals``
+    rather than its parts.
     """
     for places, signs in _dependences(data) if len(pool) > 1 else ():
         members = [pool[k] for k in places]
         gaps = np.sum([x.missing for x in members], axis=0)
         ranks = [
-            (((gaps > 1) & ~x.missing).any(), (signs == sign).sum() > 1, x.name in analysed, -k)
+            (
+                ((gaps > 1) & ~x.missing).any(),
+                totals and (signs == sign).sum() > 1,
+                x.name in analysed,
+                -k,
+            )
             for k, (x, sign) in enumerate(zip(members, signs, strict=True))
         ]
         ordered = [members[k] for k in sorted(range(len(members)), key=ranks.__getitem__)]

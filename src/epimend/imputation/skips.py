@@ -6,8 +6,10 @@ from functools import cached_property, reduce
 
 import numpy as np
 
+from epimend.core.arrays import BoolArray
 from epimend.core.errors import DataError, EpimendError
 from epimend.data.column import MOST_LABELS_QUOTED, Column
+from epimend.data.conditions import all_of
 from epimend.data.expression import Call, Expression, Literal, Name
 from epimend.data.table import Table
 
@@ -36,15 +38,19 @@ class Skips:
                     yield from [table[name]] * table[name].discrete
 
     def condition(self, name: str, among: Collection[str] | None = None) -> Expression | None:
-        """Outside which the column is never observed; of several, the one that explains most."""
-        column = self.table[name]
+        """Outside which the column is never observed: the test that explains most of its blanks,
+        and any that explain more among the rest."""
+        column, tests = self.table[name], []
         if not column.gaps.any():
             return None
         others = [
             x for x in self.questions if x.name != name and (among is None or x.name in among)
         ]
-        found = [each for other in others if (each := _levels_with(column, other))]
-        return max(found, key=lambda each: each[0])[1] if found else None
+        rows = np.ones(len(column.values), dtype=bool)
+        while found := [each for other in others if (each := _levels_with(column, other, rows))]:
+            unasked, test = max(found, key=lambda each: each[0].sum())
+            rows, tests = rows & ~unasked, [*tests, test]
+        return all_of(tests) if tests else None
 
     def require_declared(self, name: str, among: Collection[str] | None) -> None:
         if (condition := self.condition(name, among)) is not None:
@@ -56,27 +62,27 @@ class Skips:
             )
 
 
-def _levels_with(column: Column, other: Column) -> tuple[int, Expression] | None:
-    """The number of blanks that some levels of another column explain, and a test for the rest."""
-    known = ~other.missing
+def _levels_with(
+    column: Column, other: Column, rows: BoolArray
+) -> tuple[BoolArray, Expression] | None:
+    """Among some rows: those whose blanks another column's levels explain; a test for the rest."""
+    known, count = rows & ~other.missing, len(other.support)
     codes = np.searchsorted(other.support, other.values[known])
-    sizes, seen = np.bincount(codes), np.bincount(codes, ~column.gaps[known])
+    sizes, seen = np.bincount(codes, None, count), np.bincount(codes, ~column.gaps[known], count)
     asked, inside = seen > 0, seen.sum()
-    if asked.all() or inside < 0.5 * np.count_nonzero(~column.gaps):
+    outside = sizes[~asked].sum()
+    if not (outside and inside) or inside < 0.5 * np.count_nonzero(~column.gaps):
         return None
-    if asked.sum() > 1 and len(asked) > FEW_ANSWERS:
+    if asked.sum() > 1 and count > FEW_ANSWERS:
         return None
     # Were it missing as often as it is in the other levels, some value would have turned up.
-    outside = sizes[~asked].sum()
     share = (seen[asked] / (sizes[asked] + 1)).min()
-    if outside * np.log1p(-share) > np.log(CHANCE) or inside * np.log1p(
-        -outside / sizes.sum()
-    ) > np.log(CHANCE):
+    if max(outside * np.log1p(-share), inside * np.log1p(-outside / sizes.sum())) > np.log(CHANCE):
         return None
 
-    def test(function: str, level: float) -> Expression:
+    def test(level: float) -> Expression:
         value = other.label(level) if other.storage == "labels" else float(level)
-        return Call(function, (Name(other.name), Literal(value)))
+        return Call("==", (Name(other.name), Literal(value)))
 
-    tests = [test("==", level) for level in other.support[asked]]
-    return outside, reduce(lambda left, right: Call("|", (left, right)), tests)
+    either = reduce(lambda left, right: Call("|", (left, right)), map(test, other.support[asked]))
+    return known & ~np.isin(other.values, other.support[asked]), either
