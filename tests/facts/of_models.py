@@ -210,3 +210,39 @@ def matched_cases():
 @says(VisitsAbsent="1 of the 150 values of pair have no row at the last visit")
 def a_visit_without_a_row():
     return analysed("z ~ visit", WHOLE.assign(visit=ROW % 2).iloc[:-1], cluster="pair")
+
+
+_SURVEY = {"weights": "v", "cluster": "unit", "survey_strata": "area"}
+_SAMPLED = WHOLE.assign(v=0.5 + ROW % 4, area=ROW % 5, unit=1 + (ROW % 5 > 0) * (ROW % 3))
+
+
+@says(
+    "Sandwich", "SmallSampleSandwich", "MaybeNumberedWithin",
+    SurveyDesign="strata area, sampling units unit, weights v",
+    DesignDf="13 units in 5 strata gave 8 design degrees", LonelyUnits="In 1 stratum with one",
+)  # fmt: skip
+def survey():
+    return em.fit(_SAMPLED, "died ~ z", **_SURVEY)
+
+
+@says("SurveyDesign", "SmallSampleSandwich", StrataUnused="claim no gain")
+def survival_in_a_survey():
+    return em.kaplan_meier(_SAMPLED, "Surv(time, died) ~ 1", **_SURVEY)
+
+
+@says(
+    SmallSampleSandwich="leverage (CR2)", MaybeNumberedWithin="only 3 clusters",
+    NoSandwich="a single cluster decides",
+)  # fmt: skip
+def few_clusters():
+    return em.fit(_SAMPLED, "z ~ sex + I(unit == 3)", cluster="unit")
+
+
+@says("Sandwich", PrecisionWeights="inversely proportional to v")
+def weights_of_precision():
+    return em.fit(_SAMPLED, "z ~ sex", weights="v", variance="model")
+
+
+@says("Sandwich", RowsCounted="one row for each person, by w")
+def table_of_counts():
+    return em.fit(WHOLE, "died ~ z", counts="w")

@@ -16,8 +16,14 @@ R = json.loads((FOLDER / "regression.json").read_text())
 
 @pytest.mark.parametrize("case", R["fits"], ids=lambda case: f"{case['formula']} {case['options']}")
 def test_fit_equals_r(case):
-    table = em.fit(DATA, case["formula"], **case["options"]).table()
-    se = np.array(case["se"])
+    options, se = dict(case["options"]), np.array(case["se"])
+    if options.get("weights") or options.get("cluster"):
+        # R's sandwich has no small-sample factor, and that of a survey's one stratum is known.
+        units = DATA[options["cluster"]].nunique() if options.get("cluster") else len(DATA)
+        options["survey_strata"], se = "all", se * np.sqrt(units / (units - 1))
+    else:
+        options["variance"] = "model"
+    table = em.fit(DATA.assign(all=1), case["formula"], **options).table()
     # Both programs iterate; 1e-4 standard errors is far below anything that gets reported.
     assert np.abs((table["estimate"] - case["coef"]) / se).max() < 1e-4
     assert np.abs(table["se"] / se - 1).max() < 1e-4

@@ -51,7 +51,7 @@ class Plan:
     @property
     def structure(self) -> Structure:
         own = self.model.specification
-        return Structure(self.study, own.weights, own.cluster)
+        return Structure.of(self.study, own)
 
     @cached_property
     def cautions(self) -> list[Fact]:
@@ -73,7 +73,7 @@ class Plan:
         if self.m == "auto":
             fmi = result.table()["fmi"]
             fmi = fmi.drop("Intercept") if model.design.intercept and len(fmi) > 1 else fmi
-            needed = imputations_needed(fmi.max(), PILOT_M)
+            needed = imputations_needed(fmi.fillna(0).max(), PILOT_M)
             if needed > PILOT_M:
                 imputations = imputer.draw(min(needed, MOST_AUTOMATIC_M), self.workers)
                 result = self.fit(imputations, result)

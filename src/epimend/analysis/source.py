@@ -35,6 +35,7 @@ from epimend.imputation.stacked import unstacked
 from epimend.models.basis import Basis
 from epimend.models.fit import require_several
 from epimend.models.model import Model, Specification
+from epimend.models.sampling import require_as_declared
 from epimend.models.summary import Summary
 
 
@@ -67,21 +68,34 @@ class Source:
         else:
             old = imputations.table
             table = specification.table(frame, old.kinds | dict(kinds or {}), old.limits, study)
+            if not table.frame.index.equals(old.frame.index):
+                raise DataError(
+                    "Each row was imputed as one person, but stands for several. Impute again, "
+                    "with this formula and any counts=."
+                )
             table.categorical |= old.categorical
             table.adopt(old[name] for name in imputations.cells)
             restrict_as_recorded(table, imputations.record.applies)
-            fixed = (weights, specification.cluster, study, *specification.formula.groups)
+            fixed: tuple[str | None, ...] = (
+                weights,
+                specification.cluster,
+                specification.survey_strata,
+                study,
+            )
+            fixed += specification.formula.groups
             if varying := [name for name in imputations.record.unrecorded if name in fixed]:
                 raise DataError(
                     f"{listing(varying)} differs between the imputations, but weights and groups "
                     "cannot. Sort every imputation's rows alike, or number them in a column .id."
                 )
+        require_as_declared(table, specification, specification.formula.variables)
         model = Model(specification, table)
         source = cls.prepared(model, imputations, study, complete_cases)
         if imputations is not None or len(source.rows) == len(table):
             return source
         # Levels and knots come from the rows analysed, as they would had the user dropped the rest.
-        model = Model(specification, table.subset(source.rows))
+        units, model = model.units, Model(specification, table.subset(source.rows))
+        model.units = units and units.domain(source.rows)
         basis = replace(source.basis, table=model.table, model=model, whole=False)
         return cls(model, np.arange(len(source.rows)), basis, None, source.facts)
 
@@ -164,6 +178,7 @@ class Source:
         stated = None if self.imputations is None else self.imputations.formula
         named = holds_studies(name, formula, stated) and not holds_people(name, np.bincount(codes))
         model = Model(model.specification, table)
+        model.units = self.model.units
         reference = min(_references(model, name)) if moved and named else None
         shown = labels if named else ()
         fact = SilentGroups(name, len(labels), len(self.rows) - len(rows), shown, reference)

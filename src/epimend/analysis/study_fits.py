@@ -10,11 +10,11 @@ from epimend.core.arrays import BoolArray, FloatArray, IntArray
 from epimend.core.parallel import parallel_map, single_threaded
 from epimend.data.table import Groups
 from epimend.models.sample import Sample
-from epimend.stats.codes import compact
 from epimend.stats.glm import Gaussian
 from epimend.stats.likelihood import Outcome
 from epimend.stats.linalg import DEPENDENT, dependence, gram
 from epimend.stats.regression import Regression, regress
+from epimend.stats.units import Units
 
 # Why a study has, or lacks, an ordinary estimate of a term.
 ORDINARY, FIRTH, NO_ROWS, NO_EVENTS, TOO_FEW_ROWS = range(5)
@@ -62,7 +62,7 @@ def fit_study(
     sample: Sample,
     likelihood: Outcome,
     X: FloatArray,
-    clusters: IntArray | None,
+    units: Units | None,
     start: FloatArray | None = None,
     influence: bool = False,
 ) -> StudyFit:
@@ -74,13 +74,14 @@ def fit_study(
     if len(X) == 1 < p:
         return _nothing(p, TOO_FEW_ROWS)
     fitter = partial(
-        regress, likelihood, X, robust=model.robust, clusters=clusters, influence=influence
-    )
+        regress, likelihood, X, robust=model.robust, units=units, influence=influence,
+        contrasts=sample.matrix.unscale,
+    )  # fmt: skip
     found: Regression = fitter(start=start, firth=firth)
     coef, cov, status = found.coef[:p], found.cov[:p, :p], np.full(p, ORDINARY)
     pulls = found.influence
     linear, spare_rows = isinstance(likelihood, Gaussian), len(X) - p + found.relations.shape[1]
-    spare_clusters = np.inf if clusters is None else clusters.max()
+    spare_clusters = np.inf if units is None else units.df
     if linear and not found.dispersion > 1e-20 * (coef @ coef):
         return _nothing(p, TOO_FEW_ROWS)
     if (linear or model.robust) and spare_rows < FEWEST_DF:
@@ -100,6 +101,8 @@ def fit_study(
         if pulls is not None and penalised.influence is not None:
             pulls = np.where(replaced, penalised.influence[:, :p], pulls[:, :p])
         status[replaced] = FIRTH
+    if found.df is not None:
+        status[np.isnan(found.df)] = TOO_FEW_CLUSTERS if model.clusters else TOO_FEW_ROWS
     if found.relations.size:
         status[sample.involved(found.relations)[:p]] = NO_CONTRAST
     start = None if status.any() else found.coef
@@ -134,8 +137,8 @@ def fit_studies(source: Source, studies: Groups, workers: int | None) -> StudyFi
     values = source.values(0)
     first = Sample.of(model, values, rows)
     p = len(model.design.names)
-    clusters = [
-        None if first.clusters is None or not size else compact(first.clusters[part])
+    units = [
+        None if first.units is None or not size else first.units.alone(part)
         for part, size in zip(parts, sizes, strict=True)
     ]
 
@@ -155,8 +158,8 @@ def fit_studies(source: Source, studies: Groups, workers: int | None) -> StudyFi
         return [
             _nothing(p, NO_ROWS)
             if outcome is None
-            else fit_study(sample, outcome, sample.matrix.X[part], cluster, start)
-            for outcome, part, cluster, start in zip(outcomes, parts, clusters, starts, strict=True)
+            else fit_study(sample, outcome, sample.matrix.X[part], own, start)
+            for outcome, part, own, start in zip(outcomes, parts, units, starts, strict=True)
         ]
 
     with single_threaded():
@@ -169,7 +172,7 @@ def fit_studies(source: Source, studies: Groups, workers: int | None) -> StudyFi
     )
     unscale = first.matrix.unscale
     variances = ((unscale @ cov) * unscale).sum(axis=-1)
-    # A sandwich variance vanishes for a category with a single row.
+    # A sandwich variance vanishes where every outcome of a category is the same.
     floor = 1e-16 * (unscale**2).sum(axis=1) * cov.max(axis=(2, 3))[:, :, None]
     status[(status <= FIRTH) & ~(variances > floor)] = TOO_FEW_ROWS
     estimates = np.where(status <= FIRTH, coef @ unscale.T, np.nan)

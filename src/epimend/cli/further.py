@@ -159,4 +159,5 @@ def _survival(analysis: "Analysis", groups: str, times: Any) -> "Result":
         analysis.imputations or model.table.frame,
         f"Surv({', '.join(map(str, survival.parts))}) ~ {groups}",
         times=times, weights=own.weights, cluster=own.cluster, kinds=model.table.kinds,
+        survey_strata=own.survey_strata,
     )  # fmt: skip

@@ -55,7 +55,7 @@ COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 # Calls that shape a model rather than compute a number.
 SPECIALS = (
     "Surv", "strata", "offset", "C", "factor", "cut", "tertiles", "quantiles", "within", "ns",
-    "pspline", "c",
+    "pspline", "c", "cbind",
 )  # fmt: skip
 
 

@@ -31,6 +31,21 @@ class Survival:
 
 
 @dataclass(frozen=True)
+class Tally:
+    """``cbind(ill, well)``: how many of a row's people have the outcome, and how many do not."""
+
+    events: Expression
+    others: Expression
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return variables_of(self.events, self.others)
+
+    def __str__(self) -> str:
+        return f"cbind({self.events}, {self.others})"
+
+
+@dataclass(frozen=True)
 class Bar:
     """Random effects: ``(1 + x | study)``, or with ``||`` for independent ones."""
 
@@ -50,6 +65,7 @@ class Formula:
     strata: tuple[Expression, ...]
     offsets: tuple[Expression, ...]
     bars: tuple[Bar, ...]
+    tally: Tally | None = None  # the response is then its events, once each person has a row
 
     @property
     def outcome(self) -> tuple[Expression, ...]:
@@ -131,10 +147,11 @@ def _parse(text: str, one_sided: bool) -> Formula:
         else:
             bars.append(_bar(special))
     survival = _survival(left) if isinstance(left, Call) and left.function == "Surv" else None
-    response = None if survival else left and _small(left)
+    tally = _tally(left) if isinstance(left, Call) and left.function == "cbind" else None
+    response = tally.events if tally else None if survival else left and _small(left)
     return Formula(
         text, response, survival, tuple(fixed), intercept, tuple(strata), tuple(offsets),
-        tuple(bars),
+        tuple(bars), tally,
     )  # fmt: skip
 
 
@@ -148,6 +165,18 @@ def positional(call: Call, fewest: int, most: int) -> tuple[Expression, ...]:
 def _survival(call: Call) -> Survival:
     *start, stop, event = map(_small, positional(call, 2, 3))
     return Survival(start[0] if start else None, stop, event)
+
+
+def _tally(call: Call) -> Tally:
+    events, others = positional(call, 2, 2)
+    tally = Tally(events, others)
+    if isinstance(events, Name) and len(tally.variables) == 2:
+        second = Name(tally.variables[1])
+        if others in (second, Call("-", (second, events))):
+            return tally
+    raise FormulaError(
+        f"Write {call} with two columns, as in cbind(ill, well) or cbind(ill, people - ill)."
+    )
 
 
 def _bar(call: Call) -> Bar:

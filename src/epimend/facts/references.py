@@ -6,6 +6,10 @@ REFERENCES = {
     "Bartlett et al. 2015": "Bartlett JW, Seaman SR, White IR, Carpenter JR (2015). Multiple "
     "imputation of covariates by fully conditional specification: accommodating the substantive "
     "model. Statistical Methods in Medical Research 24:462–487.",
+    "Bell and McCaffrey 2002": "Bell RM, McCaffrey DF (2002). Bias reduction in standard errors "
+    "for linear regression with multi-stage samples. Survey Methodology.",
+    "Binder 1983": "Binder DA (1983). On the variances of asymptotically normal estimators from "
+    "complex surveys. International Statistical Review.",
     "Blackwell et al. 2017": "Blackwell M, Honaker J, King G (2017). A unified approach to "
     "measurement error and missing data: overview and applications. Sociological Methods & "
     "Research 46:303–341.",

@@ -6,6 +6,7 @@ import numpy as np
 
 from epimend.core.options import takes
 from epimend.data.conditions import restrict
+from epimend.data.counts import as_people
 from epimend.data.frames import as_frame
 from epimend.data.groupings import holds_people
 from epimend.data.quoting import takes_backticks
@@ -16,6 +17,8 @@ from epimend.imputation.imputer import Imputer
 from epimend.imputation.options import ImputeCall, Options, Structure
 from epimend.imputation.relations import declared_conditions, with_derived
 from epimend.models.model import Model, Specification
+from epimend.models.options import Sampling
+from epimend.models.sampling import require_as_declared
 
 
 @takes_backticks
@@ -40,19 +43,19 @@ def impute(call: ImputeCall) -> Imputations:
     (5, False)
     """
     options, (data, weights) = call.part(Options), with_weights(call.data, call.weights)
-    study = call.study
+    study, sampling = call.study, call.part(Sampling, weights=weights)
     if call.formula is None:
         kinds = {**call.kinds, **({call.study: "nominal"} if call.study else {})}
-        model, table = (
-            None,
-            Table(with_derived(as_frame(data).copy(), options), kinds, call.limit_ranges),
-        )
+        frame = as_people(with_derived(as_frame(data).copy(), options), call.counts, None)
+        strata = filter(None, [call.survey_strata])
+        model, table = None, Table(frame, kinds, call.limit_ranges, strata)
+        require_as_declared(table, sampling, ())
     else:
         model, study = model_of(
             data, Specification.of(call.formula, call, weights=weights), options, call.study
         )
         table = model.table
-    imputer = Imputer(table, model, options, Structure(study, weights, call.cluster), call.seed)
+    imputer = Imputer(table, model, options, Structure.of(study, sampling), call.seed)
     return imputer.draw(call.m, call.workers)
 
 
@@ -67,5 +70,6 @@ def model_of(
         if options.across != "auto" or not holds_people(groups[0], sizes):
             study = groups[0]
     table = specification.table(frame, options.kinds, options.limit_ranges, study)
+    require_as_declared(table, specification, specification.formula.variables)
     restrict(table, declared_conditions(table, options))
     return Model(specification, table), study

@@ -8,9 +8,11 @@ import pandas as pd
 from epimend.core.arrays import FloatArray, IntArray
 from epimend.core.errors import EpimendError
 from epimend.data.design import Design
+from epimend.data.expression import Expression, Name
 from epimend.data.factors import Categorical
 from epimend.data.formula import Term, variables_of
 from epimend.data.groupings import are_small_sets
+from epimend.data.sampling_units import clusters_of
 from epimend.data.table import Table
 from epimend.facts.fact import Fact
 from epimend.facts.model import VisitsAbsent
@@ -20,7 +22,7 @@ from epimend.imputation.repeats import Repeats
 from epimend.models.model import Model
 from epimend.stats.codes import FEWEST_REPEATS, compact
 
-MOST_STRATA_AS_PREDICTORS = 100
+MOST_STRATA_AS_PREDICTORS, ROWS_PER_STRATUM = 100, 20
 MOST_COMMON_TIMES = 24
 MOST_SLOPES = 2  # that the outcome gets unasked, where nothing orders the rows
 GLIMPSE = 500
@@ -44,11 +46,10 @@ def repeats_of(
         groups = max(every, key=lambda each: len(each.labels))
         name, codes = groups.name, groups.codes
     elif (cluster := structure.cluster) is not None:
-        # Studies often number their participants alike.
-        name, codes = (
-            cluster,
-            table.groups(*dict.fromkeys(filter(None, (structure.study, cluster)))).codes,
-        )
+        groups = clusters_of(table, cluster, structure.study, structure.survey_strata)
+        name, codes = cluster, groups.codes
+        if structure.survey_strata and trend is None:  # a sampling unit's people are not visits
+            return Repeats(name, codes)
     else:
         return None
     terms = list(dict.fromkeys(term for bar in bars for term in bar.terms))
@@ -74,6 +75,22 @@ def visits_absent(model: Model, options: Options, structure: Structure) -> list[
     if not timed or model.table[repeats.time].kind == "nominal" or finished == repeats.count:
         return []
     return [VisitsAbsent(repeats.name, repeats.time, repeats.count - finished, repeats.count)]
+
+
+def design_predictors(
+    table: Table, model: Model | None, options: Options, structure: Structure
+) -> list[Expression]:
+    """A survey's strata and weights, on which both the values and the gaps may depend."""
+    if (strata := structure.survey_strata) is None:
+        return []
+    count, found = len(table.groups(strata).labels), []
+    if count <= min(MOST_STRATA_AS_PREDICTORS, len(table) / ROWS_PER_STRATUM):
+        found.append(strata)
+    if (weights := structure.weights) is not None:
+        by_stratum = pd.Series(table.weights(weights)).groupby(table.groups(strata).codes)
+        found += [weights] if not found or by_stratum.nunique().max() > 1 else []
+    barred = (*options.ignore, structure.study, *(model.formula.variables if model else ()))
+    return [Name(x) for x in found if x not in barred and len(table[x].support) > 1]
 
 
 def _matched_sets(model: Model, options: Options) -> Repeats | None:

@@ -10,7 +10,7 @@ from epimend.core.errors import OptionError
 from epimend.core.options import Option, Parallel, Seeded
 from epimend.data.options import Detection, Kinds, Range, Study
 from epimend.imputation.errors import Error
-from epimend.models.options import Modelling
+from epimend.models.options import Modelling, Sampling
 
 MOST_IMPUTATIONS = 10_000
 MOST_CYCLES = 100_000
@@ -23,6 +23,12 @@ class Structure:
     study: str | None = None
     weights: str | None = None
     cluster: str | None = None
+    survey_strata: str | None = None
+
+    @classmethod
+    def of(cls, study: str | None, sampling: Sampling) -> "Structure":
+        assert sampling.weights is None or isinstance(sampling.weights, str)
+        return cls(study, sampling.weights, sampling.cluster, sampling.survey_strata)
 
 
 class Options(Kinds, Detection):

@@ -10,13 +10,14 @@ from epimend.data.conditions import conditions_of, restrict
 from epimend.data.design import Design
 from epimend.data.expression import Expression, Name
 from epimend.data.formula import variables_of
+from epimend.data.sampling_units import clusters_of
 from epimend.data.table import Table
 from epimend.facts.columns import SkipFound
 from epimend.facts.imputation import OutcomeStandIn
 from epimend.imputation.assembly import Assembly
 from epimend.imputation.calibration import carry_over
 from epimend.imputation.declare import Role, as_expression, declare, declared_errors
-from epimend.imputation.grouping import repeats_of
+from epimend.imputation.grouping import design_predictors, repeats_of
 from epimend.imputation.longitudinal import time_design, whole_clusters
 from epimend.imputation.options import Options, Structure
 from epimend.imputation.problem import Problem
@@ -52,8 +53,10 @@ class Poser:
             structure.weights,
             structure.cluster,
         )
+        self.strata = structure.survey_strata
         self.errors = declared_errors(options, list(table.names))
         self.extra = [as_expression(text, table) for text in options.auxiliary]
+        self.extra += design_predictors(table, model, options, structure)
         self.trend = _trend(table, model, options, self.cluster)
         self.repeats = repeats_of(table, model, options, structure, self.trend)
         self.described = [*options.scales, *options.bounds, *options.limits, *options.models]
@@ -86,7 +89,9 @@ class Poser:
         if repeats and repeats.time and not (model and model.response.is_survival):
             named += [repeats.time] * (repeats.time not in options.ignore)
         self.named = [name for name in dict.fromkeys(named) if name != self.study]
-        self.reserved = companions | set(filter(None, (self.weights, self.cluster, self.study)))
+        self.reserved = companions | set(
+            filter(None, (self.weights, self.cluster, self.study, self.strata))
+        )
         trend = self.trend.variables if self.trend else ()
         return select(table, options, self.named, self.reserved | {*trend}, model is not None)
 
@@ -204,8 +209,6 @@ class Poser:
             assembly.values |= table.values(self.trend.variables)
         if repeats is not None and repeats.name != self.study and not repeats.matched:
             assembly.share_within(repeats, model, options.method == "emb")
-        # Studies often number their participants alike.
-        nesting = dict.fromkeys(filter(None, (self.study, self.cluster)))
         return Problem(
             options,
             self.study,
@@ -215,7 +218,9 @@ class Poser:
             self._auxiliary(assembly),
             assembly.surrogates,
             None if self.weights is None else table.weights(self.weights),
-            None if self.cluster is None else table.groups(*nesting).codes,
+            None
+            if self.cluster is None
+            else clusters_of(table, self.cluster, self.study, self.strata).codes,
             studies,
             self.trend,
             assembly.recodings,

@@ -108,10 +108,16 @@ class Curve(Result):
         used = contrasts.any(axis=0)
         return Pointwise.of(
             [contrasts @ each.coef for each in fit.each],
-            [quadratic(contrasts, each.cov) for each in fit.each],
+            [_variances(contrasts, each.cov) for each in fit.each],
             fit.df[used].min(initial=np.inf),
             fit.df_complete[used].min(initial=np.inf),
         )
+
+
+def _variances(contrasts: FloatArray, cov: FloatArray) -> FloatArray:
+    """Unknown only for those that use a coefficient whose own is."""
+    unknown = quadratic(np.abs(contrasts), np.isnan(cov) * 1.0) > 0
+    return np.where(unknown, np.nan, quadratic(contrasts, np.nan_to_num(cov)))
 
 
 def curve_of(

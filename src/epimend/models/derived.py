@@ -16,15 +16,30 @@ from epimend.models.model import Model
 from epimend.models.pointwise import NotRatios, Pointwise
 from epimend.models.summary import Summary
 
+BLIND_SHARE_DERIVED = 0.05  # an average over everyone owes a little to each person
+
 Estimator = Callable[[Model, Fitted], Estimates]
 
 
 def in_each_imputation(fit: Fit, purpose: str, estimator: Estimator) -> Estimates:
     """Estimates and variances, with the data sets along the first axis."""
     with single_threaded():
-        each = [estimator(x.model, x.fitted(found)) for x, found in fit._with_data(purpose)]
+        each = [
+            _supported(estimator, x.model, x.fitted(found)) for x, found in fit._with_data(purpose)
+        ]
     estimates, variances = np.array(each).swapaxes(0, 1)
     return estimates, variances
+
+
+def _supported(estimator: Estimator, model: Model, fitted: Fitted) -> Estimates:
+    """The variance is NaN where it would rest on a row or cluster that is fitted exactly."""
+    found, (estimates, variances) = fitted.found, estimator(model, fitted)
+    if found.blind is None:
+        return estimates, variances
+    # Whatever leans on those directions shows it when their variance is raised.
+    raised = replace(fitted, found=replace(found, cov=found.cov + found.blind))
+    unseen = estimator(model, raised)[1] - variances > BLIND_SHARE_DERIVED * variances
+    return estimates, np.where(unseen, np.nan, variances)
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -10,6 +10,7 @@ import pandas as pd
 from epimend.core.arrays import FloatArray
 from epimend.core.errors import DataError, OptionError, suggestion
 from epimend.facts.model import Pooled
+from epimend.facts.sampling import NoSandwich
 from epimend.models.components import VarianceComponents
 from epimend.models.questions import OfModel, limits_of
 from epimend.models.summary import Summary
@@ -42,6 +43,8 @@ class Fit(OfModel):
     extras: "Fit | None" = field(default=None, kw_only=True)  # such as a Weibull shape
     regression: "Regression | None" = field(default=None, kw_only=True)  # on the sample's scale
     samples: "Samples | None" = field(default=None, kw_only=True)
+    # Of a sandwich as a whole. Its variances are NaN where nothing supports them.
+    sandwich_df: float | None = field(default=None, kw_only=True)
 
     @property
     def se(self) -> FloatArray:
@@ -84,19 +87,31 @@ class Fit(OfModel):
 
         used = (matrix != 0).astype(float)
         unknown = used @ np.isnan(self.cov) @ used.T > 0
-        if unknown.diagonal().any():
+        if unknown.diagonal().any() and self.sandwich_df is None:
             raise DataError(_NO_COVARIANCES)
         cov = np.where(unknown, np.nan, matrix @ np.nan_to_num(self.cov) @ matrix.T)
         df, df_complete = fewest(self.df), fewest(self.df_complete)
-        return Fit(names, matrix @ self.coef, cov, df, df_complete, self.about)
+        return Fit(
+            names,
+            matrix @ self.coef,
+            cov,
+            df,
+            df_complete,
+            self.about,
+            sandwich_df=self.sandwich_df,
+        )
 
     def _tested(self, names: Sequence[str]) -> JointTest:
         chosen = sorted({position for name in names for position in self._positions(name)})
         matrix = self._testable(chosen)
         part = self._combined(matrix, tuple(map(str, range(len(matrix)))))
-        if np.isnan(part.cov).any():
-            raise DataError(_NO_COVARIANCES)
-        return part._test_all()
+        if self.sandwich_df is None:
+            if np.isnan(part.cov).any():
+                raise DataError(_NO_COVARIANCES)
+            return part._test_all()
+        if np.isnan(part.cov).any() or len(matrix) > self.sandwich_df:
+            return JointTest(np.nan, len(matrix), np.nan, np.nan)
+        return rubin.as_hotelling(part._test_all(), self.sandwich_df)
 
     def _testable(self, positions: Sequence[int]) -> FloatArray:
         """Contrasts that stand for these coefficients: fewer of them for a penalised spline."""
@@ -139,6 +154,8 @@ class PooledFit(Fit):
         coefs, covs = _stacked(fits)
         variances = covs.diagonal(axis1=1, axis2=2)
         invalid = ~(np.isfinite(coefs) & np.isfinite(variances) & (variances >= 0))
+        if first.sandwich_df is not None:
+            invalid &= ~(np.isfinite(coefs) & np.isnan(variances))
         if invalid.any():
             imputation, term = np.argwhere(invalid)[0]
             raise DataError(
@@ -151,9 +168,12 @@ class PooledFit(Fit):
         each = [fit.components for fit in fits if fit.components is not None]
         components = VarianceComponents.pooled(each) if each else None
         extras = [fit.extras for fit in fits if fit.extras is not None]
+        unsupported = (x for fit in fits for x in fit.about.facts if isinstance(x, NoSandwich))
+        df = np.where(np.isnan(rules.df), df_complete, rules.df)
         return cls(
-            first.terms, rules.estimate, cov, rules.df, df_complete, first.about, tuple(fits),
-            rules, model=first.model, components=components,
+            first.terms, rules.estimate, cov, df, df_complete, first.about.adding(*unsupported),
+            tuple(fits), rules, model=first.model, components=components,
+            sandwich_df=first.sandwich_df,
             extras=cls.of(extras) if len(extras) == len(fits) else None,
         )  # fmt: skip
 

@@ -14,19 +14,31 @@ from epimend.core.errors import (
 )
 from epimend.core.options import Group, Option
 from epimend.data.column import Limits
+from epimend.data.counts import as_people
 from epimend.data.design import Design
 from epimend.data.expression import Name
 from epimend.data.factor_building import declared_categorical
 from epimend.data.factors import Distinct
-from epimend.data.formula import Formula, is_levels_of, parse_formula
+from epimend.data.formula import Formula, is_levels_of, parse_formula, variables_of
+from epimend.data.frames import as_frame
 from epimend.data.groupings import holds_people
+from epimend.data.sampling_units import are_few_and_numbered, clusters_of, units_of
 from epimend.data.scales import domain
 from epimend.data.table import Table
 from epimend.facts.fact import Fact
 from epimend.facts.model import FirthPenalty, ModelFitted, Sandwich, ZeroWeight
+from epimend.facts.sampling import (
+    MaybeNumberedWithin,
+    PrecisionWeights,
+    RowsCounted,
+    SmallSampleSandwich,
+    StrataUnused,
+    SurveyDesign,
+)
 from epimend.models.families import NAMES, family_named
 from epimend.models.families.response import Response
 from epimend.models.options import Fitting
+from epimend.models.sampling import takes_sandwich
 from epimend.models.summary import Summary
 
 
@@ -48,10 +60,14 @@ class Specification(Fitting):
         limits: Mapping[str, Limits] | None = None,
         study: str | None = None,
     ) -> Table:
-        """The data, with the columns that this model treats as categories marked as such."""
+        """The data, a row for each person, with what this model treats as categories so marked."""
         formula = self.formula
         strata = [stratum.name for stratum in formula.strata if isinstance(stratum, Name)]
         named = [*declared_categorical(formula.factors), *strata, *formula.groups]
+        named += [self.survey_strata] if self.survey_strata else []
+        described = variables_of(*formula.factors, *formula.strata, *formula.offsets)
+        needed = (*described, *formula.groups, study, self.weights, self.cluster, *named)
+        data = as_people(as_frame(data), self.counts, formula.tally, needed)
         return Table(
             data, {**(kinds or {}), **({study: "nominal"} if study else {})}, limits, named
         )
@@ -75,10 +91,10 @@ class Model:
             raise FormulaError(f"{formula.text!r} has no term to estimate. Add a covariate.")
         if formula.response in formula.factors:
             raise FormulaError(f"{formula.response} is on both sides of the formula. Remove one.")
-        self.clusters = (
-            None if specification.cluster is None else table.groups(specification.cluster)
-        )
-        self.robust = bool(specification.cluster or specification.weights)
+        self.robust = takes_sandwich(specification, formula, self.response)
+        cluster, strata = specification.cluster, specification.survey_strata
+        self.clusters = None if cluster is None else clusters_of(table, cluster, strata)
+        self.units = units_of(table, self.clusters, strata)
 
     def values(self) -> dict[str, FloatArray]:
         return self.table.values(self.formula.variables)
@@ -134,14 +150,24 @@ class Model:
         response = self.response
         penalised = self.specification.penalty is not None and not response.is_linear
         stated = self.stated(rows, events, clusters=clusters)
-        facts = (stated, *response.facts(), *[FirthPenalty()] * penalised, *self.sampling())
+        facts = (stated, *response.facts(), *[FirthPenalty()] * penalised, *self.sampling(True))
         return Summary(response.title(), response.ratio, facts)
 
-    def sampling(self) -> list[Fact]:
-        """Which rows count, and as what."""
-        own, facts = self.specification, [*self.response.coding]
-        if self.robust:
+    def sampling(self, regressed: bool = False) -> list[Fact]:
+        """Which rows count, and as what. Only a regression's variance knows leverage and strata."""
+        own, facts, tally = self.specification, [*self.response.coding], self.formula.tally
+        if counting := tuple(map(str, filter(None, (own.counts, tally)))):
+            facts.append(RowsCounted(counting))
+        if own.survey_strata and regressed:
+            facts.append(SurveyDesign(own.weights, own.cluster, own.survey_strata))
+        elif self.robust:
             facts.append(Sandwich(own.weights, own.cluster))
+            facts += [SmallSampleSandwich(bool(own.cluster))] * regressed
+            facts += [StrataUnused(own.survey_strata)] if own.survey_strata else []
+        elif own.weights:
+            facts.append(PrecisionWeights(own.weights))
+        if self.clusters and not own.survey_strata and are_few_and_numbered(self.clusters):
+            facts.append(MaybeNumberedWithin(self.clusters.name, len(self.clusters.labels)))
         if unweighted := int((~self.counted_rows()).sum()):
             facts.append(ZeroWeight(unweighted))
         return facts

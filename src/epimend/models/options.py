@@ -4,8 +4,15 @@ from collections.abc import Collection
 from dataclasses import field
 from typing import Annotated, Any
 
+from epimend.core.errors import OptionError
 from epimend.core.options import Group, Option
 from epimend.models import families
+
+_QUASI = {
+    "quasipoisson": "Use family='poisson', whose standard errors allow for overdispersion.",
+    "quasibinomial": "Use family='binomial'. It takes sampling weights as it is; for overdispersed "
+    "cbind() counts, name a column that numbers the rows in cluster=.",
+}
 
 
 class Sampling(Group):
@@ -23,6 +30,17 @@ class Sampling(Group):
             "The column that ties rows together, which gives sandwich standard errors.", "COLUMN"
         ),
     ] = None
+    survey_strata: Annotated[
+        str | None,
+        Option(
+            "The column of a survey's strata. cluster then names the sampling units, which may be "
+            "numbered within them.",
+            "COLUMN",
+        ),
+    ] = None
+    counts: Annotated[
+        str | None, Option("The column that says how many people each row stands for.", "COLUMN")
+    ] = None
 
 
 class Modelling(Sampling):
@@ -34,8 +52,20 @@ class Modelling(Sampling):
         ),
     ] = None
 
+    def __post_init__(self) -> None:
+        if isinstance(self.family, str) and self.family in _QUASI:
+            raise OptionError(f"There is no family {self.family!r}. {_QUASI[self.family]}")
+        super().__post_init__()
+
 
 class Estimating(Modelling):
+    variance: Annotated[
+        str,
+        Option(
+            "auto takes a sandwich for weights, clusters and Poisson models; model is R's default.",
+            choices=("auto", "model", "sandwich"),
+        ),
+    ] = "auto"
     ties: Annotated[str, Option("For tied event times.", choices=("efron", "breslow"))] = "efron"
 
 

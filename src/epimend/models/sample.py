@@ -14,14 +14,16 @@ from epimend.data.factors import Categorical
 from epimend.data.splines import second_differences
 from epimend.facts.fact import Fact
 from epimend.facts.model import SplinePenalised
+from epimend.facts.sampling import DesignDf, LonelyUnits, NoSandwich
 from epimend.models.families.response import Fitted
 from epimend.models.fit import Fit
 from epimend.models.model import Model
+from epimend.models.sampling import require_spare_units
 from epimend.models.summary import Summary
-from epimend.stats.codes import compact
 from epimend.stats.likelihood import Outcome
 from epimend.stats.regression import Regression, regress
 from epimend.stats.smoothing import Smooth, Smoothing, calibrate
+from epimend.stats.units import Units
 
 DF_SHORTFALL = 0.05
 ENORMOUS = 5.0  # a log ratio for one SD, or for one level against another
@@ -35,7 +37,7 @@ class Sample:
     rows: Rows
     matrix: DesignMatrix
     likelihood: Outcome
-    clusters: IntArray | None
+    units: Units | None
     outcome_values: Values  # of the response's variables, in these rows
     smoothing: Smoothing | None = None
 
@@ -66,10 +68,10 @@ class Sample:
         everything = len(rows) == len(model.table) and (np.diff(rows) > 0).all()
         chosen = slice(None) if everything else rows
         part = {name: values[name][chosen] for name in model.design.variables}
-        clusters = None if model.clusters is None else compact(model.clusters.codes[rows])
+        units = None if model.units is None else model.units.domain(rows)
         matrix = DesignMatrix(model.design, part, len(rows), grouping)
         likelihood = model.response.likelihood_of(values, chosen)
-        return cls(model, chosen, matrix, likelihood, clusters, model.response.part(values, chosen))
+        return cls(model, chosen, matrix, likelihood, units, model.response.part(values, chosen))
 
     def updated(self, values: Values, changed: Collection[str]) -> Self:
         """The same rows with new values; only what depends on ``changed`` is rebuilt."""
@@ -91,32 +93,35 @@ class Sample:
         firth = model.specification.penalty == "firth"
         if start is None and self.smoothing is not None:
             start = self.smoothing.coef
+        if (units := self.units) is not None:
+            require_spare_units(units, model.specification)
         found = regress(
             self.likelihood, self.matrix.X, start=start, penalty=self.penalty, firth=firth,
-            robust=model.robust, clusters=self.clusters,
+            robust=model.robust, units=units, contrasts=unscale,
         )  # fmt: skip
         self.require_estimable(found.relations)
         self._require_finite(found)
+        p, df_complete = len(unscale), max(found.residual_df, 1)
         df = found.residual_df if model.response.is_linear else np.inf
-        df_complete, clusters = max(found.residual_df, 1), None
-        if self.clusters is not None:
-            clusters = int(self.clusters.max()) + 1
-            if clusters < 2:
-                raise DataError(
-                    f"{model.specification.cluster!r} has one cluster; remove cluster=."
-                )
-            df = df_complete = min(df, clusters - 1)
-        p = len(unscale)
+        if units is not None:
+            df = df_complete = min(df, units.df)
+        cov, unsupported = unscale @ found.cov[:p, :p] @ unscale.T, np.zeros(p, dtype=bool)
+        by_term = np.full(p, float(df)), np.full(p, float(df_complete))
+        if found.df is not None:
+            unsupported = np.isnan(found.df)
+            cov[unsupported | unsupported[:, None]] = np.nan
+            by_term = (np.fmin(found.df, min(df, len(self.matrix.X) - p)),) * 2
+        clusters = units.occupied[0] if units and model.clusters else None
         about = model.describe(len(self.matrix.X), self.events, clusters)
         fit = Fit(
-            terms=tuple(model.design.names),
-            coef=unscale @ found.coef[:p],
-            cov=unscale @ found.cov[:p, :p] @ unscale.T,
-            df=np.full(p, float(df)),
-            df_complete=np.full(p, float(df_complete)),
-            about=about.adding(*self._describe_smoothing()),
+            tuple(model.design.names),
+            unscale @ found.coef[:p],
+            cov,
+            *by_term,
+            about=about.adding(*self._describe_variance(unsupported), *self._describe_smoothing()),
             model=model,
-            regression=replace(found, influence=None),
+            regression=replace(found, influence=None, units=None),
+            sandwich_df=None if found.df is None else float(df_complete),
         )
         if extras := model.response.extras(self.fitted(found)):
             own, complete = (np.full(len(extras.names), float(x)) for x in (df, df_complete))
@@ -126,7 +131,22 @@ class Sample:
             )
         return fit, found.coef
 
+    @property
+    def clusters(self) -> IntArray | None:
+        return None if self.units is None else self.units.codes
+
+    def _describe_variance(self, unsupported: BoolArray) -> list[Fact]:
+        model, units, own = self.model, self.units, self.model.specification
+        facts: list[Fact] = []
+        if units is not None and units.strata is not None:
+            facts += [DesignDf(*units.occupied), *[LonelyUnits(units.lonely)] * bool(units.lonely)]
+        if unsupported.any():
+            terms, unit = tuple(model.named(unsupported)), "cluster" if own.cluster else "row"
+            facts.append(NoSandwich(terms, unit, units is None and not own.weights))
+        return facts
+
     def fitted(self, found: Regression) -> Fitted:
+        found = replace(found, units=self.units)  # which a fit does not carry about
         return Fitted(
             self.likelihood, self.matrix, self.outcome_values, self.clusters, self.penalty, found
         )

@@ -10,6 +10,7 @@ from epimend.simulate.several_studies import consortium, meta
 from epimend.simulate.simulated import Simulated
 from epimend.simulate.structured import STRUCTURES, structured
 from epimend.simulate.study import SimulationStudy, study
+from epimend.simulate.survey import survey
 
 __all__ = [
     "DESIGNS",
@@ -27,4 +28,5 @@ __all__ = [
     "scenario",
     "structured",
     "study",
+    "survey",
 ]

@@ -20,6 +20,7 @@ from epimend.simulate.several_studies import consortium, meta
 from epimend.simulate.simulated import Simulated
 from epimend.simulate.structured import STRUCTURES, structured
 from epimend.simulate.study import Analysis, SimulationStudy, study
+from epimend.simulate.survey import survey
 
 M = int | str
 PUBLISHED_M = 5
@@ -107,7 +108,9 @@ def _unimputed(simulated: Simulated, seed: int, spoilt: bool) -> Any:
     data, options = simulated.data if spoilt else simulated.complete, simulated.options
     for name, condition in options.get("applies", {}).items():
         data = data.assign(**{name: data[name].mask(~data.eval(condition), 0)})
-    model: Any = {key: options.get(key) for key in ("family", "cluster")}
+    model: Any = {
+        key: options.get(key) for key in ("family", "cluster", "weights", "survey_strata")
+    }
     return fit(data, simulated.formula, complete_cases=True, **model)
 
 
@@ -209,6 +212,7 @@ DESIGNS: dict[str, tuple[Callable[..., Any], Callable[[M | None], dict[str, Anal
     "meta": (meta, _meta),
     "consortium": (consortium, _consortium),
     "dental": (dental, _dental),
+    "survey": (survey, _with_complete_data),
 }
 DESIGNS |= {
     name: (partial(scenario, name), _without_emb if name in _BEYOND_EMB else _single_study)

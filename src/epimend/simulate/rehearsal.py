@@ -46,13 +46,18 @@ def rehearse(call: RehearseCall) -> SimulationStudy:
     >>> cohort = em.simulate.hiv(300, seed=1)
     >>> result = em.simulate.rehearse(cohort.data, cohort.formula, runs=2, m=2, seed=1)
     """
+    if call.survey_strata:
+        raise OptionError(
+            "A rehearsal resamples the rows, which would not keep to survey_strata=. For a survey "
+            "with a known truth, use simulate.run('survey')."
+        )
     if call.priors:
         raise OptionError("A rehearsal resamples the rows, so it cannot take priors= on cells.")
     formula, hide, m, runs, workers = call.formula, call.hide, call.m, call.runs, call.workers
     data, weights = with_weights(call.data, call.weights)
     options = call.keywords(Options) | call.keywords(Fitting) | call.keywords(Pooling)
     options |= {"study": call.study, "weights": weights, "errors": {}}
-    specification = Specification(parse_formula(formula), family=call.family)
+    specification = Specification(parse_formula(formula), family=call.family, counts=call.counts)
     every_row = specification.table(data, call.kinds, call.limit_ranges, call.study)
     whole = Model(specification, every_row)
     names, complete = whole.formula.measured, whole.complete_rows()

@@ -21,6 +21,7 @@ class ConditionalLogistic(Outcome):
         self, y: FloatArray, sets: IntArray, weights: FloatArray | None, offset: FloatArray | None
     ) -> None:
         self.y, self.sets, self.weights = y, compact(sets), weights
+        self.independent = self.sets
         self.offset = np.zeros(len(y)) if offset is None else offset
         self.sizes, self.cases = np.bincount(self.sets), np.bincount(self.sets, y)
         self.order = np.lexsort((-y, self.sets))
@@ -52,6 +53,14 @@ class ConditionalLogistic(Outcome):
         scores = np.zeros(X.shape)
         scores[self.first] = self._by_set(X, coef)[1]
         return scores
+
+    def row_slopes(self, X: FloatArray, coef: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Those of a Poisson model with a level for each set, which is the same with one case."""
+        eta, sets = X @ coef + self.offset, self.sets
+        odds = np.exp(eta - (np.bincount(sets, eta) / self.sizes)[sets])
+        expected = odds * (self.cases / np.bincount(sets, odds))[sets]
+        informs = self.weighted(self.fewer[sets] > 0)
+        return informs * (self.y - expected), informs * expected
 
     def row_density(
         self, eta: FloatArray, extra: FloatArray, rng: np.random.Generator

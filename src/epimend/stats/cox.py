@@ -103,6 +103,12 @@ class Cox(Outcome):
         scores[sets.rows] += (X[sets.rows] - sets.tie_means(at.means)) * own[:, None]
         return scores
 
+    def row_slopes(self, X: FloatArray, coef: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Those of the Poisson model that has the fitted baseline hazard."""
+        at = self.hazards(np.empty((len(X), 0)), self.shifted(X @ coef))
+        expected = self.weighted(at.risk * np.abs(self.lived_through(at.increments)))
+        return self.observed - expected, expected
+
     def total_score(self, X: FloatArray, coef: FloatArray, multipliers: FloatArray) -> FloatArray:
         """Risk-set means of the multipliers stand in for those of every column."""
         sets, at = self.sets, self.hazards(multipliers[:, None], self.shifted(X @ coef))

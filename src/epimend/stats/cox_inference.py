@@ -26,16 +26,15 @@ def cumulative_hazards(
     new: NewPeople,
     times: FloatArray,
     penalty: FloatArray | None = None,
-    clusters: IntArray | None = None,
 ) -> tuple[FloatArray, FloatArray]:
     """Estimates and variances, (people, times), allowing for error in the baseline and in the
     coefficients: by Tsiatis (1981), or with weights or clusters by the infinitesimal jackknife.
     """
     sets, at = cox.sets, cox.hazards(X, cox.shifted(X @ fit.coef))
-    pulls = None
-    if cox.weights is not None or clusters is not None:
+    pulls, by_unit = None, np.asarray if fit.units is None else fit.units.deviations
+    if cox.weights is not None or fit.units is not None:
         information = cox.derivatives(X, fit.coef).information + (0 if penalty is None else penalty)
-        pulls = sum_by(clusters, cox.scores(X, fit.coef)) @ inverse(cholesky(information))
+        pulls = by_unit(cox.scores(X, fit.coef)) @ inverse(cholesky(information))
     steps = np.column_stack([np.ones(len(at.totals)), 1 / at.totals, at.means])
     steps *= at.increments[:, None]
     hazard, variance = np.zeros((2, len(new.X), len(times)))
@@ -51,7 +50,7 @@ def cumulative_hazards(
                 counted[begin : begin + counts[k]] = 1
                 own = -at.risk * cox.lived_through(counted * at.increments / at.totals)
                 own[sets.rows] += sets.tie_means(counted / at.totals)
-                own = sum_by(clusters, cox.weighted(own)[:, None])[:, 0]
+                own = by_unit(cox.weighted(own)[:, None])[:, 0]
                 spread = own @ own + 2 * gradient @ (own @ pulls)
             hazard[people, k] = baseline
             variance[people, k] = spread + ((gradient @ fit.cov) * gradient).sum(axis=1)

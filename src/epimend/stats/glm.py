@@ -66,8 +66,9 @@ class Glm(Outcome):
     def scores(self, X: FloatArray, coef: FloatArray) -> FloatArray:
         return np.multiply(X, self._residuals(X, coef)[:, None])
 
-    def score_squares(self, X: FloatArray, coef: FloatArray) -> FloatArray:
-        return gram(X, self._residuals(X, coef) ** 2)
+    def row_slopes(self, X: FloatArray, coef: FloatArray) -> tuple[FloatArray, FloatArray]:
+        _, mean, variance = self.moments(self.shifted(X @ coef))
+        return self.weighted(self.y - mean), self.weighted(variance)
 
     def information_slopes(self, X: FloatArray, coef: FloatArray, cov: FloatArray) -> FloatArray:
         _, mean, variance = self.moments(self.shifted(X @ coef))

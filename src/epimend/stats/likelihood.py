@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from epimend.core.arrays import FloatArray, Rows
-from epimend.stats.linalg import gram
+from epimend.core.arrays import FloatArray, IntArray, Rows
 from epimend.stats.newton import TOLERANCE, Derivatives, Maximum, maximise
 
 # Log density of the outcome of the given rows, up to a constant, at their linear predictors.
@@ -73,6 +72,8 @@ class Likelihood(ABC):
 class Outcome(Likelihood):
     """A likelihood with one linear predictor: the model of an analysis."""
 
+    independent: IntArray | None = None  # the groups of rows that are, if rows themselves are not
+
     @abstractmethod
     def scores(self, X: FloatArray, coef: FloatArray) -> FloatArray:
         """Each row's weighted share of the score, (n, parameters)."""
@@ -80,9 +81,15 @@ class Outcome(Likelihood):
     def total_score(self, X: FloatArray, coef: FloatArray, multipliers: FloatArray) -> FloatArray:
         return multipliers @ self.scores(X, coef)
 
-    def score_squares(self, X: FloatArray, coef: FloatArray) -> FloatArray:
-        """The sum of each row's score times itself: the middle of a sandwich."""
-        return gram(self.scores(X, coef))
+    def row_slopes(self, X: FloatArray, coef: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Each row's weighted slope in its own linear predictor, and minus its second one.
+
+        They are those of a further intercept, unless the likelihood conditions that away.
+        """
+        p, h = X.shape[1], 1e-4
+        wider = np.column_stack([X, np.ones(len(X))])
+        low, high = (self.scores(wider, np.insert(coef, p, x))[:, p] for x in (-h, h))
+        return (low + high) / 2, np.maximum(low - high, 0) / (2 * h)
 
     def information_slopes(self, X: FloatArray, coef: FloatArray, cov: FloatArray) -> FloatArray:
         """The gradient of the log determinant of the information, whose inverse is ``cov``."""

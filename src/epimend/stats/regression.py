@@ -1,16 +1,17 @@
-"""Fitting an outcome model: estimability, separation, Firth's penalty, sandwich variances."""
+"""Fitting an outcome model: estimability, separation and Firth's penalty."""
 
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from epimend.core.arrays import BoolArray, FloatArray, IntArray
-from epimend.stats.codes import sum_by
+from epimend.core.arrays import BoolArray, FloatArray
 from epimend.stats.glm import Gaussian
 from epimend.stats.likelihood import Outcome
 from epimend.stats.linalg import DEPENDENT, cholesky, dependence, gram, inverse
 from epimend.stats.newton import Derivatives, Maximum, maximise
+from epimend.stats.sandwich import sandwich
+from epimend.stats.units import Units
 
 # At a true maximum the last step moves no linear predictor; under separation, by about one.
 STILL_MOVING = 0.01
@@ -29,6 +30,9 @@ class Regression:
     residual_df: float  # rows, or events, less parameters
     dispersion: float  # the residual variance of a linear model, else 1
     influence: FloatArray | None  # (units, p) each row's or cluster's pull on the estimate
+    df: FloatArray | None = None  # of a sandwich, for each contrast; NaN where it has no support
+    blind: FloatArray | None = None  # (p, p) the model's variance where a sandwich sees none
+    units: Units | None = None
 
 
 def regress(
@@ -40,9 +44,14 @@ def regress(
     firth: bool = False,
     robust: bool = False,
     influence: bool = False,
-    clusters: IntArray | None = None,
+    units: Units | None = None,
+    contrasts: FloatArray | None = None,
 ) -> Regression:
-    """Fit by maximum likelihood. Columns of ``X`` should be centred and of size about one."""
+    """Fit by maximum likelihood. Columns of ``X`` should be centred and of size about one.
+
+    ``contrasts`` of its coefficients are the estimates to report, by default themselves.
+    """
+    contrasts = np.eye(X.shape[1]) if contrasts is None else contrasts
     fitter = partial(_fit, likelihood, firth=firth)
     best = fitter(X, start, penalty)
     size = len(best.coef)
@@ -54,7 +63,7 @@ def regress(
             nothing = np.zeros(size)
             return Regression(nothing, np.diag(nothing), relations, kept, True, 0, 0, 1, None)
         if not kept.all():
-            X = np.asarray(X)[:, kept[: X.shape[1]]]
+            X, contrasts = (np.asarray(x)[:, kept[: X.shape[1]]] for x in (X, contrasts))
             penalty = None if penalty is None else penalty[np.ix_(kept, kept)]
             best = fitter(X, None, penalty)
     cov = inverse(best.root)
@@ -63,25 +72,26 @@ def regress(
     dispersion = 1.0
     if isinstance(likelihood, Gaussian):
         dispersion = -2 * best.loglik / residual_df if residual_df > 0 else np.nan
-    pulls = None
-    if influence or (robust and clusters is not None):
-        pulls = sum_by(clusters, likelihood.scores(X, best.coef)) @ cov
+    pulls = df = blind = None
     if robust:
-        sandwich = (
-            cov @ likelihood.score_squares(X, best.coef) @ cov if pulls is None else gram(pulls)
-        )
+        found = sandwich(likelihood, X, best.coef, cov, contrasts, penalty, units, influence)
+        pulls, df = found.influence, found.df
+        blind = None if found.blind is None else dispersion * found.blind
         # A penalty's share of the variance allows for the bias that it brings (Wahba 1983).
-        cov = sandwich + dispersion * shrunk @ cov
+        cov = found.cov + dispersion * shrunk @ cov
     else:
+        pulls = likelihood.scores(X, best.coef) @ cov if influence else None
         cov = dispersion * cov
     coef, diverged = best.coef, _diverged(best, X)
     if not kept.all():
         place = np.eye(size)[kept]
         coef, cov, diverged = coef @ place, place.T @ cov @ place, diverged @ place > 0
         pulls = None if pulls is None else pulls @ place
+        blind = None if blind is None else place.T @ blind @ place
     return Regression(
-        coef, cov, relations, diverged, best.converged, best.loglik, residual_df, dispersion, pulls
-    )
+        coef, cov, relations, diverged, best.converged, best.loglik, residual_df, dispersion, pulls,
+        df, blind, units,
+    )  # fmt: skip
 
 
 def _fit(

@@ -93,6 +93,13 @@ def wald_test(coef: FloatArray, cov: FloatArray, df: float) -> JointTest:
     return JointTest(statistic, k, float(df), float(tail))
 
 
+def as_hotelling(test: JointTest, df: float) -> JointTest:
+    """Allow for a covariance matrix that was itself estimated on ``df`` degrees of freedom."""
+    left = df - test.df1 + 1
+    statistic, df2 = test.statistic * left / df, min(test.df2, left)
+    return JointTest(statistic, test.df1, df2, float(special.fdtrc(test.df1, df2, statistic)))
+
+
 def d1_test(coefs: FloatArray, covs: FloatArray, df_complete: float = np.inf) -> JointTest:
     """The D1 test of Li, Raghunathan and Rubin (1991); Reiter's (2007) df in finite samples."""
     m, k = coefs.shape

@@ -35,7 +35,7 @@ def completed_values(
         part = table.subset(rows)
         plain = _without_contrast(model, names, part)
         own = model_without(model, {*names, *plain}, part)
-        structure = Structure(studies.name, own.specification.weights, own.specification.cluster)
+        structure = Structure.of(studies.name, own.specification)
         imputer = Imputer(own.table, own, Options(auxiliary=plain), structure, seed + number)
         imputations = imputer.draw(m, workers)
         completed = completed * (m // len(completed))

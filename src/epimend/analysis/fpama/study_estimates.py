@@ -20,6 +20,7 @@ from epimend.core.parallel import stream
 from epimend.data.expression import Values
 from epimend.models.model import Model
 from epimend.models.sample import Sample
+from epimend.stats.codes import compact
 from epimend.stats.likelihood import Outcome
 
 # A correlation that errs towards 1 passes off a chance difference between adjustments as exact.
@@ -74,7 +75,8 @@ class Adjustments:
         correlated, variations = len(possible) > 1, {}
         for k in possible:
             sample = Sample.of(self.models[k], values, rows)
-            fitter = partial(fit_study, sample, X=sample.matrix.X, clusters=sample.clusters)
+            units = sample.units and sample.units.alone(slice(None))
+            fitter = partial(fit_study, sample, X=sample.matrix.X, units=units)
             found = fitter(sample.likelihood, influence=correlated and not self.replicates)
             columns = self.columns[k]
             unscale = sample.matrix.unscale[columns]
@@ -129,7 +131,7 @@ class Adjustments:
         rng, response = stream(self.seed, study, 0, 0), sample.model.response
         part = {name: values[name][sample.rows] for name in response.variables}
         n = len(sample.matrix.X)
-        units = np.arange(n) if sample.clusters is None else sample.clusters
+        units = np.arange(n) if sample.clusters is None else compact(sample.clusters)
         strata = np.zeros(units.max() + 1)
         if response.is_binary and sample.clusters is None:
             strata = response.y.evaluate(part)

@@ -32,7 +32,7 @@ def two_stage_of(source: Source, study: str, pooling: Pooling, workers: int | No
     order = valid and (valid if pooling.order == "auto" else pooling.order)
     estimates, variances, status = fits.estimates[0], fits.variances[0], fits.status.max(axis=0)
     fmi = mc_error = None
-    has_df = model.response.is_linear or model.clusters is not None
+    has_df = model.response.is_linear or model.units is not None
     own_df = np.where(has_df, fits.df[0, :, None], np.inf)
     if order:
         each = rubin(fits.estimates, fits.variances, fits.df.mean(axis=0)[:, None])
@@ -97,6 +97,8 @@ def _refuse_terms(source: Source, studies: Groups, absent: BoolArray, status: In
         f"No study can estimate {listing(design.names[k] for k in terms)}: "
         f"{REASONS[status[:, terms[0]].max()]}. For small studies, or a term that describes whole "
         "studies, use a mixed model or meta-regression; otherwise remove it."
+        + " A table of rates needs variance='model'."
+        * source.model.response.is_working
     )
 
 

@@ -54,9 +54,8 @@ class CoxResponse(SurvivalResponse):
         offset, strata = self.offset(new), self._strata(fitted.values, new, len(X), times.max())
         people = NewPeople(X, np.zeros(len(X)) if offset is None else offset, strata)
         return cumulative_hazards(
-            fitted.likelihood, fitted.matrix.X, fitted.found, people, times, fitted.penalty,
-            fitted.clusters,
-        )  # fmt: skip
+            fitted.likelihood, fitted.matrix.X, fitted.found, people, times, fitted.penalty
+        )
 
     def linked(self, estimates: FloatArray, variances: FloatArray) -> Estimates:
         """Where some imputation has no event yet, the logarithm is taken to first order."""

@@ -64,12 +64,13 @@ class Response(ABC):
 
     name: ClassVar[str]
     adjective: ClassVar[str]  # as in "the logistic regression model"
-    ratio: ClassVar[str | None] = None  # of which the coefficients are logarithms
-    link: ClassVar[Link]  # of predictions
+    ratio: str | None = None  # of which the coefficients are logarithms
+    link: Link  # of predictions
 
     is_linear: ClassVar[bool] = False  # it has a residual variance, t intervals and no separation
     is_binary: ClassVar[bool] = False
     is_count: ClassVar[bool] = False
+    is_working: ClassVar[bool] = False  # its own variance is not to be trusted unasked
     is_survival: ClassVar[bool] = False
     takes_random_effects: ClassVar[bool] = False
     is_conditional: ClassVar[bool] = False  # strata, risk sets or thresholds absorb the intercept

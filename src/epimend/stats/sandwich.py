@@ -1,0 +1,77 @@
+"""Sandwich variances that hold in small samples, and those of a survey (Binder 1983)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from epimend.core.arrays import FloatArray
+from epimend.stats.glm import Glm
+from epimend.stats.leverage import ClusterLeverage, LastStep, Leverage, RowLeverage
+from epimend.stats.likelihood import Outcome
+from epimend.stats.linalg import gram, quadratic
+from epimend.stats.units import Units
+
+BLIND_SHARE = 1e-3  # of a coefficient's variance, which may go unseen
+FEWEST_SURVEY_DF = 8  # an estimate that rests on so few units has not the design's df
+
+
+@dataclass(frozen=True)
+class Sandwich:
+    cov: FloatArray  # (p, p) too small in any direction that nothing supports
+    df: FloatArray  # of each contrast; NaN where nothing supports its variance
+    influence: FloatArray | None  # (units, p) whose cross-product is ``cov``
+    blind: FloatArray | None  # (p, p) those directions' part of ``bread``
+
+
+def sandwich(
+    likelihood: Outcome,
+    X: FloatArray,
+    coef: FloatArray,
+    bread: FloatArray,
+    contrasts: FloatArray,
+    penalty: FloatArray | None = None,
+    units: Units | None = None,
+    influence: bool = False,
+) -> Sandwich:
+    """HC2 for rows, CR2 for clusters, and for a survey's strata the usual linearisation.
+
+    ``contrasts`` combine the coefficients of X into the estimates that will be reported.
+    """
+    p, extra = X.shape[1], len(coef) - X.shape[1]
+    if units is None and likelihood.independent is not None:
+        units = Units(likelihood.independent)
+    step = _last_step(likelihood, X, coef, penalty)
+    leverage: Leverage = RowLeverage(step) if units is None else ClusterLeverage(step, units)
+    is_survey, pulls = units is not None and units.strata is not None, None
+    if (
+        isinstance(leverage, RowLeverage)
+        and isinstance(likelihood, Glm)
+        and not (influence or extra)
+    ):
+        cov = bread @ gram(X, step.residuals**2 * leverage.inflation) @ bread
+    else:
+        scores = likelihood.scores(X, coef)
+        pulls = (scores if units is None else units.deviations(scores)) @ bread
+        if not is_survey:
+            pulls[:, :p] += leverage.hidden_pulls()[:, :p]
+        cov = gram(pulls)
+    contrasts = np.pad(contrasts, ((0, 0), (0, step.X.shape[1] - p)))
+    df, blind = leverage.df(contrasts), leverage.blind()
+    if units is not None:
+        df = np.minimum(np.where(is_survey & (df >= FEWEST_SURVEY_DF), np.inf, df), units.df)
+    df[quadratic(contrasts, blind) > BLIND_SHARE * quadratic(contrasts, leverage.bread)] = np.nan
+    if not blind.any():
+        return Sandwich(cov, df, pulls, None)
+    return Sandwich(cov, df, pulls, np.pad(blind[:p, :p], (0, extra)))
+
+
+def _last_step(
+    likelihood: Outcome, X: FloatArray, coef: FloatArray, penalty: FloatArray | None
+) -> LastStep:
+    p, (residuals, curvatures) = X.shape[1], likelihood.row_slopes(X, coef)
+    # Thresholds or a baseline hazard use up what an intercept would.
+    if not isinstance(likelihood, Glm) and not ((X := np.asarray(X))[:, 0] == 1).all():
+        X = np.vstack([X.T, np.ones(len(X))]).T
+    prior = 0.0 if penalty is None else np.pad(penalty[:p, :p], (0, X.shape[1] - p))
+    weights = 1.0 if likelihood.weights is None else likelihood.weights
+    return LastStep(X, residuals, curvatures, weights, prior)
