@@ -13,6 +13,7 @@ from epimend.core.arrays import FloatArray, Rows
 from epimend.data.expression import Values
 from epimend.imputation.mixed_conditionals import density_of
 from epimend.imputation.outcome import Line, OutcomeModel
+from epimend.imputation.predictors import stay_of
 from epimend.imputation.problem import Problem
 from epimend.imputation.repeats import Courses
 from epimend.imputation.variables import Variable
@@ -47,6 +48,10 @@ class MixedOutcomeModel(OutcomeModel):
         self.courses = Courses(self.repeats, sum(len(x) for x, _ in self.centres.values()))
         # What a course multiplies, as combinations of the columns that have random effects.
         self.as_random = self.courses.effects @ np.linalg.pinv(self.layout.Z)
+        self.stay = [
+            x - x.mean(axis=1)[:, None]
+            for x in (each.compute(values) for each in stay_of(self.repeats))
+        ]
         self._average(values, witness.averaged)
 
     def _average(self, values: Values, names: tuple[str, ...] | list[str]) -> None:
@@ -69,7 +74,7 @@ class MixedOutcomeModel(OutcomeModel):
         rng: np.random.Generator,
     ) -> None:
         own, p = self.likelihood, len(self.prior)
-        means = [self.means[name] for name in self.witness.averaged]
+        means = [*(self.means[name] for name in self.witness.averaged), *self.stay]
         ends = p + np.cumsum([0, *map(len, means)])
         # They stand before the extras, which come and go while the model is learnt.
         self.wide = with_columns(self.X[:, :p], np.vstack([*means, self.X.T[p:]]))

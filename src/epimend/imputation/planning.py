@@ -23,6 +23,7 @@ from epimend.imputation.predictors import (
     last_contact,
     mates_of,
     predictors_of,
+    stay_of,
 )
 from epimend.imputation.problem import Problem
 from epimend.imputation.repeats import Courses, RandomTerms, Repeats
@@ -69,6 +70,9 @@ class _Planner:
             courses = Courses(repeats, sum(widths.values()))
             self.means = {x: group_mean(x, repeats) for x in widths}
             self.courses = {x: group_course(x, courses) for x in widths}
+            # In a survival analysis the stay is the outcome, which weighs the draws already.
+            if not (self.response and self.response.is_survival):
+                self.available += stay_of(repeats)
 
     def step(self, variable: Variable) -> Step:
         problem, response, name = self.problem, self.response, variable.name

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
 from epimend.core.arrays import BoolArray, FloatArray, IntArray
 from epimend.data.design import Block
@@ -91,6 +92,22 @@ def group_course(predictor: Predictor, courses: Courses) -> Predictor:
     kind = "course of" if len(courses.effects) > 1 else "mean"
     name, compute = f"{kind} {predictor.name} in each {courses.name}", predictor.compute
     return Predictor(name, predictor.variables, predictor.role, partial(_course, compute, courses))
+
+
+def stay_of(repeats: Repeats) -> list[Predictor]:
+    """Rows may end at death. How long a person has rows then tells of their level, and how far
+    through them a row lies of their decline."""
+    if repeats.times is None or not repeats.varies(repeats.times[None])[1]:
+        return []
+    by_person = pd.Series(repeats.times).groupby(repeats.codes)
+    first, last = (by_person.transform(end).to_numpy() for end in ("min", "max"))
+    if not (length := last - first).any():
+        return []
+    through = np.divide(repeats.times - first, length, out=0 * length + 0.5, where=length > 0)
+    columns = np.array([np.sqrt(length / length.mean()), through])
+    return [
+        Predictor(f"each {repeats.name}'s stay", frozenset(), "covariate", partial(_fixed, columns))
+    ]
 
 
 def _course(compute: Callable, courses: Courses, values: Values) -> FloatArray:

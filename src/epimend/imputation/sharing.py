@@ -196,8 +196,7 @@ class RandomEffects(Sharing):
 
 
 def varying(offered: list[Predictor], repeats: Repeats, values: Values) -> dict[Predictor, int]:
-    """The widths of those that differ both within groups and between. A mean time would only tell
-    how long a person stayed."""
+    """The widths of those that differ both within groups and between, time aside."""
     with np.errstate(all="ignore"):
         every = ((x, x.compute(values)) for x in offered if repeats.time not in x.variables)
         return {x: len(columns) for x, columns in every if all(repeats.varies(columns))}
