@@ -35,11 +35,16 @@ def test_kaplan_meier_equals_survfit(case):
 
 @cases("weibull")
 def test_weibull_equals_survreg(case):
-    fit = em.fit(DATA, case["formula"], **case["options"])
+    options, factor = dict(case["options"]), 1
+    if "weights" in options:
+        # R's sandwich has no small-sample factor, and that of a survey's one stratum is known.
+        units = DATA["id"].nunique() if "cluster" in options else len(DATA)
+        options["survey_strata"], factor = "all", (1 - 1 / units) ** 0.5
+    fit = em.fit(DATA.assign(all=1), case["formula"], **options)
     assert_allclose(fit.coef, case["estimate"], rtol=ITERATED)
-    assert_allclose(fit.se, case["se"], rtol=ITERATED)
+    assert_allclose(fit.se * factor, case["se"], rtol=ITERATED)
     assert_allclose(fit.shape()["estimate"], case["shape"], rtol=ITERATED)
-    assert_allclose(fit.extras.se, case["log_shape_se"], rtol=ITERATED)
+    assert_allclose(fit.extras.se * factor, case["log_shape_se"], rtol=ITERATED)
     assert_allclose(fit.predict(NEW, 4.5).table()["estimate"], case["risk"], rtol=ITERATED)
 
 

@@ -32,7 +32,7 @@ def exponential(monkeypatch):
 def test_a_new_family_is_fitted_imputed_predicted_and_described(methods):
     data = COHORT.complete
     fit = em.fit(data, "Surv(time, died) ~ log(cd4)", family="exponential")
-    counts = em.fit(data, "died ~ log(cd4) + offset(log(time))", family="poisson")
+    counts = em.fit(data, "died ~ log(cd4) + offset(log(time))", family="poisson", variance="model")
     assert_allclose(fit.table(), counts.table(), rtol=1e-6)
     risk = fit.predict({"cd4": 1}, times=2).table()["estimate"]
     assert_allclose(risk, 1 - np.exp(-2 * np.exp(fit.coef[0])))

@@ -41,7 +41,7 @@ def as_people(
     sizes = np.ones((len(frame), 1))
     if tally is not None:
         sizes = np.column_stack([part.evaluate(whole) for part in (tally.events, tally.others)])
-        if (wrong := (sizes < 0).any(axis=1)).any():
+        if (wrong := sizes.min(axis=1) < 0).any():
             raise DataError(f"{tally} is negative in {table.name_rows(wrong)}. Correct them.")
     if counts is not None:
         sizes = sizes * whole[counts][:, None]

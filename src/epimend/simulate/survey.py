@@ -20,6 +20,19 @@ def survey(n: int = 3000, *, seed: Seed = None) -> Simulated:
 
     A minority, in whom ``x`` is higher and matters more, is oversampled; only the weights tell of
     it. The truth is the logistic model's coefficients in the whole population.
+
+    Parameters
+    ----------
+    n
+        About how many people are sampled.
+    seed
+        Makes the result repeatable.
+
+    Examples
+    --------
+    >>> import epimend as em
+    >>> em.simulate.survey(500, seed=1).options["survey_strata"]
+    'stratum'
     """
     require_sizes(n=n)
     rng = random_numbers(seed)

@@ -109,6 +109,10 @@ class Cox(Outcome):
         expected = self.weighted(at.risk * np.abs(self.lived_through(at.increments)))
         return self.observed - expected, expected
 
+    def baselines(self) -> IntArray | None:
+        strata = self.sets.strata  # a row that is never at risk may have any
+        return strata.take(self.sets.first, mode="clip") if strata[0] != strata[-1] else None
+
     def total_score(self, X: FloatArray, coef: FloatArray, multipliers: FloatArray) -> FloatArray:
         """Risk-set means of the multipliers stand in for those of every column."""
         sets, at = self.sets, self.hazards(multipliers[:, None], self.shifted(X @ coef))

@@ -91,6 +91,10 @@ class Outcome(Likelihood):
         low, high = (self.scores(wider, np.insert(coef, p, x))[:, p] for x in (-h, h))
         return (low + high) / 2, np.maximum(low - high, 0) / (2 * h)
 
+    def baselines(self) -> IntArray | None:
+        """Each row's stratum, where strata have levels of their own that are conditioned away."""
+        return self.independent
+
     def information_slopes(self, X: FloatArray, coef: FloatArray, cov: FloatArray) -> FloatArray:
         """The gradient of the log determinant of the information, whose inverse is ``cov``."""
         h = 1e-4

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from epimend.core.arrays import FloatArray
+from epimend.core.arrays import FloatArray, IntArray
+from epimend.stats.codes import sum_by
 from epimend.stats.glm import Glm
-from epimend.stats.leverage import ClusterLeverage, LastStep, Leverage, RowLeverage
+from epimend.stats.leverage import ClusterLeverage, LastStep, RowLeverage
 from epimend.stats.likelihood import Outcome
 from epimend.stats.linalg import gram, quadratic
 from epimend.stats.units import Units
@@ -41,7 +42,11 @@ def sandwich(
     if units is None and likelihood.independent is not None:
         units = Units(likelihood.independent)
     step = _last_step(likelihood, X, coef, penalty)
-    leverage: Leverage = RowLeverage(step) if units is None else ClusterLeverage(step, units)
+    views = [
+        RowLeverage(each) if units is None else ClusterLeverage(each, units)
+        for each in (*_within(step, likelihood.baselines(), p), step)
+    ]
+    leverage = views[0]
     is_survey, pulls = units is not None and units.strata is not None, None
     if (
         isinstance(leverage, RowLeverage)
@@ -56,10 +61,13 @@ def sandwich(
             pulls[:, :p] += leverage.hidden_pulls()[:, :p]
         cov = gram(pulls)
     contrasts = np.pad(contrasts, ((0, 0), (0, step.X.shape[1] - p)))
-    df, blind = leverage.df(contrasts), leverage.blind()
+    df, blind = leverage.df(contrasts), np.zeros_like(leverage.bread)
     if units is not None:
         df = np.minimum(np.where(is_survey & (df >= FEWEST_SURVEY_DF), np.inf, df), units.df)
-    df[quadratic(contrasts, blind) > BLIND_SHARE * quadratic(contrasts, leverage.bread)] = np.nan
+    for view in views:  # a category of one row is fitted exactly only before centring in strata
+        own = view.blind()
+        df[quadratic(contrasts, own) > BLIND_SHARE * quadratic(contrasts, view.bread)] = np.nan
+        blind += own
     if not blind.any():
         return Sandwich(cov, df, pulls, None)
     return Sandwich(cov, df, pulls, np.pad(blind[:p, :p], (0, extra)))
@@ -75,3 +83,13 @@ def _last_step(
     prior = 0.0 if penalty is None else np.pad(penalty[:p, :p], (0, X.shape[1] - p))
     weights = 1.0 if likelihood.weights is None else likelihood.weights
     return LastStep(X, residuals, curvatures, weights, prior)
+
+
+def _within(step: LastStep, strata: IntArray | None, p: int) -> list[LastStep]:
+    """The step with its first ``p`` columns centred in each stratum, if there are any."""
+    if strata is None:
+        return []
+    sizes = np.maximum(np.bincount(strata, step.curvatures), 1e-300)
+    means = sum_by(strata, step.X * step.curvatures[:, None]) / sizes[:, None]
+    means[:, p:] = 0
+    return [step._replace(X=step.X - means[strata])]
