@@ -105,8 +105,8 @@ def _skipped(n: int, rng: Rng) -> Simulated:
     smoker = binary(z - 0.4, rng)
     cigs = np.where(smoker, rng.gamma(4, 4 * np.exp(0.2 * z)).round() + 1, np.nan)
     y = rng.normal(0.5 * smoker + 0.1 * np.nan_to_num(cigs) + 0.5 * z)
-    recorded = {"smoker": hidden(smoker, 0.5 * y - 2, rng)}
-    recorded["cigs"] = hidden(cigs, 0.5 * y - 2.5, rng) + 0 * recorded["smoker"]
+    recorded = {"smoker": hidden(smoker, np.tanh(y - 1) - 1.5, rng)}
+    recorded["cigs"] = hidden(cigs, np.tanh(y - 2) - 1.5, rng) + 0 * recorded["smoker"]
     complete = {"y": y, "smoker": smoker, "cigs": cigs, "z": z}
     truth, applies = {"smoker": 0.5, "cigs": 0.1, "z": 0.5}, {"cigs": "smoker == 1"}
     return simulated("y ~ smoker + cigs + z", truth, complete, recorded, applies=applies)
