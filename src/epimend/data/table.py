@@ -157,26 +157,25 @@ class Table:
         return self._groups[names]
 
     def _grouped(self, names: tuple[str, ...]) -> Groups:
+        if len(names) == 1:
+            return self._grouped_by(*names)
         codes, labels = np.zeros(len(self), dtype=np.intp), [""]
-        for name in names:
-            series = self.series(name)
-            if pd.api.types.is_integer_dtype(series) and not series.hasnans:
-                # Long identifiers would collide as floats.
-                own, distinct = pd.factorize(series.to_numpy(), sort=True)
-                words = list(map(str, distinct.tolist()))
-            else:
-                column = encode(name, series, "nominal" if name in self.kinds else None, None, True)
-                self.require_complete(column, "every row must belong to a group")
-                own = np.searchsorted(column.support, column.values)
-                words = [column.label(value) for value in column.support]
-            if len(names) == 1:
-                return Groups(name, own, tuple(words))
-            codes, pairs = pd.factorize(codes * len(words) + own, sort=True)
-            labels = [
-                f"{labels[pair // len(words)]}:{words[pair % len(words)]}"
-                for pair in pairs.tolist()
-            ]
+        for own in map(self.groups, names):
+            count = len(own.labels)
+            codes, pairs = pd.factorize(codes * count + own.codes, sort=True)
+            labels = [f"{labels[x // count]}:{own.labels[x % count]}" for x in pairs.tolist()]
         return Groups(":".join(names), codes, tuple(label[1:] for label in labels))
+
+    def _grouped_by(self, name: str) -> Groups:
+        series = self.series(name)
+        if pd.api.types.is_integer_dtype(series) and not series.hasnans:
+            # Long identifiers would collide as floats.
+            codes, distinct = pd.factorize(series.to_numpy(), sort=True)
+            return Groups(name, codes, tuple(map(str, distinct.tolist())))
+        column = encode(name, series, "nominal" if name in self.kinds else None, None, True)
+        self.require_complete(column, "every row must belong to a group")
+        codes = np.searchsorted(column.support, column.values)
+        return Groups(name, codes, tuple(map(column.label, column.support)))
 
     def weights(self, name: str) -> FloatArray:
         """Sampling weights, scaled so that the positive ones average one."""

@@ -18,6 +18,7 @@ from epimend.stats.units import Units
 
 FITTED_EXACTLY = 0.999  # a leverage that leaves no residual to learn a variance from
 SLIGHT = 0.05  # below this leverage, two terms of a series are good to 1 part in 25,000
+DOMINANT = 0.5  # in a survey, whose variance is not corrected, only such units need a closer look
 MOST_CELLS = 2**22  # of rows by estimates, beyond which only the telling rows are visited
 TELLING = 1e-3  # a leverage below which rows leave a thousand degrees of freedom
 
@@ -93,7 +94,7 @@ class ClusterLeverage(Leverage):
         self.white = (self.whiten @ np.asarray(self.X).T).T
         own = self.curvatures * np.einsum("ij,ij->i", self.white, self.white)
         self.traces = np.bincount(units.codes, own, units.count)
-        great = np.flatnonzero(self.traces > SLIGHT)
+        great = np.flatnonzero(self.traces > (SLIGHT if units.strata is None else DOMINANT))
         members = rows_by_code(units.codes, units.count) if len(great) else []
         self.spectra = {unit: self._spectrum(members[unit]) for unit in great}
 
@@ -126,7 +127,9 @@ class ClusterLeverage(Leverage):
 
     def df(self, contrasts: FloatArray) -> FloatArray:
         white = self.whiten @ contrasts.T
-        shares = np.square(white.T @ self.white.T) * (self.weights * self.curvatures)
+        shares = white.T @ self.white.T
+        shares *= shares
+        shares *= self.weights * self.curvatures
         shares = self.units.totals(shares.T)
         inflated = shares / (1 - np.minimum(self.traces, SLIGHT))[:, None]
         for unit, (values, vectors) in self.spectra.items():

@@ -47,15 +47,12 @@ def sandwich(
         for each in (*_within(step, likelihood.baselines(), p), step)
     ]
     leverage = views[0]
+    is_plain = isinstance(likelihood, Glm) and not extra  # its scores are rows times residuals
     is_survey, pulls = units is not None and units.strata is not None, None
-    if (
-        isinstance(leverage, RowLeverage)
-        and isinstance(likelihood, Glm)
-        and not (influence or extra)
-    ):
+    if isinstance(leverage, RowLeverage) and is_plain and not influence:
         cov = bread @ gram(X, step.residuals**2 * leverage.inflation) @ bread
     else:
-        scores = likelihood.scores(X, coef)
+        scores = np.multiply(X, step.residuals[:, None]) if is_plain else likelihood.scores(X, coef)
         pulls = (scores if units is None else units.deviations(scores)) @ bread
         if not is_survey:
             pulls[:, :p] += leverage.hidden_pulls()[:, :p]
