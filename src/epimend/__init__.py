@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from epimend import simulate as simulate
     from epimend.analysis.analyze import analyze as analyze
     from epimend.analysis.check import check as check
+    from epimend.analysis.cumulative_incidence import cumulative_incidence as cumulative_incidence
     from epimend.analysis.fitting import fit as fit
     from epimend.analysis.fpama.api import fpama as fpama
     from epimend.analysis.kaplan_meier import kaplan_meier as kaplan_meier
@@ -33,6 +34,7 @@ _HOMES = {
     "Imputations": "imputation.imputations",
     "analyze": "analysis.analyze",
     "check": "analysis.check",
+    "cumulative_incidence": "analysis.cumulative_incidence",
     "fit": "analysis.fitting",
     "fpama": "analysis.fpama.api",
     "impute": "imputation.api",

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -12,16 +12,18 @@ from epimend.analysis.source import Source, recorded_study
 from epimend.core.arrays import FloatArray, IntArray
 from epimend.core.errors import DataError, FormulaError
 from epimend.core.options import takes
-from epimend.data.expression import Name
+from epimend.data.expression import Name, Values
 from epimend.data.factor_building import refuse_ids
 from epimend.data.formula import Formula, parse_formula
 from epimend.data.quoting import takes_backticks
 from epimend.data.suspects import refuse_sentinels
+from epimend.facts.competing import CompetingCensored
 from epimend.facts.derived import EmptyGroups, IntervalScale, SurvivalPooled
 from epimend.facts.fact import Fact
-from epimend.facts.model import SurvivalEstimated
+from epimend.facts.model import ModelFitted, SurvivalEstimated
+from epimend.models.families.response import Response
 from epimend.models.model import Specification
-from epimend.models.options import Sampling
+from epimend.models.options import Fitting
 from epimend.models.pointwise import NotRatios, Pointwise, finite_numbers
 from epimend.models.summary import Summary
 from epimend.report.document import Block, Paragraph, picture
@@ -52,7 +54,7 @@ class GroupCurve:
         slack = SAME_TIME * np.abs(times)
         place = np.searchsorted(self.steps.times, times + slack, side="right")
         survival, variance = self.steps.survival[place], self.steps.variance[place]
-        unknown = (times - slack > self.end) & (survival > 0)
+        unknown = (times - slack > self.end) & (not self.steps.final)
         return np.where(unknown, np.nan, survival), np.where(unknown, np.nan, variance)
 
 
@@ -67,6 +69,21 @@ class KaplanMeier(NotRatios):
     about: Summary
     dated: bool = False  # ``times`` are then days since 1970, and tables show them as dates
     quantity = "Survival"
+
+    @staticmethod
+    def _steps(
+        response: Response, values: Values, weights: FloatArray | None, clusters: IntArray | None
+    ) -> ProductLimit:
+        """The curve of one group's rows."""
+        sets = risk_sets(*response.follow_up(values), None, weights)
+        return product_limit(sets, weights, clusters)
+
+    @staticmethod
+    def _stated(response: Response, fitted: ModelFitted) -> Summary:
+        causes = response.causes
+        censored = [CompetingCensored(() if causes.doubt else causes.labels)]
+        facts = SurvivalEstimated(**vars(fitted)), *censored * bool(causes.found or causes.doubt)
+        return Summary("Kaplan-Meier survival", None, facts)
 
     def summary(self) -> Summary:
         return self.about
@@ -106,7 +123,8 @@ class KaplanMeier(NotRatios):
 
         days = replace(self, dated=False)
         counts = days.table()["at_risk"]
-        return survival_plot(days.steps(), counts, self.time_name, self.dated, intervals)
+        names = self.time_name, self.quantity
+        return survival_plot(days.steps(), counts, *names, self.dated, intervals)
 
     def _pictures(self) -> list[Block]:
         """The curve of one person, or a step at each event, would mark the day of a death."""
@@ -115,7 +133,7 @@ class KaplanMeier(NotRatios):
         public = replace(self, curves=shown)
         fewest = public.table()["at_risk"].groupby(level="group").max().min()
         count = int(min(max(fewest // ROWS_PER_INTERVAL, 1), MOST_REPORTED_INTERVALS))
-        caption = f"Survival, read at {count + 1} evenly spaced times and joined by lines."
+        caption = f"{self.quantity}, read at {count + 1} evenly spaced times and joined by lines."
         return [picture(partial(public._survival_plot, count), caption)]
 
     def _pooled(self, grids: dict[str, FloatArray], level: float) -> pd.DataFrame:
@@ -141,6 +159,9 @@ class KaplanMeier(NotRatios):
         return table.assign(ci_low=low, ci_high=high)
 
 
+Curves = TypeVar("Curves", bound=KaplanMeier)
+
+
 @takes_backticks
 @takes(KaplanMeierCall)
 def kaplan_meier(call: KaplanMeierCall) -> KaplanMeier:
@@ -162,8 +183,12 @@ def kaplan_meier(call: KaplanMeierCall) -> KaplanMeier:
     >>> len(result.table())
     2
     """
+    return curves_of(call, KaplanMeier)
+
+
+def curves_of(call: KaplanMeierCall, kind: type[Curves]) -> Curves:
     parsed, times, data = parse_formula(call.formula), call.times, call.data
-    specification = Specification(_as_strata(parsed), **call.keywords(Sampling), needs_terms=False)
+    specification = Specification(_as_strata(parsed), **call.keywords(Fitting), needs_terms=False)
     source = Source.of(data, specification, call.kinds, recorded_study(data), call.complete_cases)
     model, response = source.model, source.model.response
     for bare in parsed.factors if source.imputations is None else ():
@@ -185,18 +210,17 @@ def kaplan_meier(call: KaplanMeierCall) -> KaplanMeier:
             groups = groups * len(factor.levels) + factor.codes(values)
         for group, each in enumerate(curves):
             own = np.flatnonzero(groups == group)
-            entry = None if start is None else start[own]
-            each.append(_curve(source, rows[own], stop[own], event[own], entry, times, origin))
+            each.append(_curve(kind, source, rows[own], response.part(values, own), times, origin))
     found = {
         label: each
         for label, each in zip(labels, curves, strict=True)
         if any(np.isfinite(curve.end) for curve in each)
     }
     assert model.formula.survival is not None
-    about = _describe(source, found, rows, events)
+    about = _describe(kind, source, found, rows, events)
     clock = model.formula.survival.stop
     dated = isinstance(clock, Name) and model.table[clock.name].storage == "date"
-    return KaplanMeier(found, times, origin, clock.label, about, dated)
+    return kind(found, times, origin, clock.label, about, dated)
 
 
 def round_times(first: float, last: float, most: int = 7) -> FloatArray:
@@ -235,43 +259,47 @@ def _labels(source: Source) -> list[str]:
 
 
 def _curve(
+    kind: type[KaplanMeier],
     source: Source,
     rows: IntArray,
-    stop: FloatArray,
-    event: FloatArray,
-    start: FloatArray | None,
+    values: Values,
     times: FloatArray,
     origin: float,
 ) -> GroupCurve:
+    stop, event, start = source.model.response.follow_up(values)
     if not len(rows):
         nobody = np.zeros(len(times), dtype=np.intp)
         return GroupCurve(ProductLimit(stop, np.ones(1), np.zeros(1)), -np.inf, nobody, nobody)
     model, slack = source.model, SAME_TIME * np.abs(times)
     weights = None if model.response.weights is None else model.response.weights[rows]
     clusters = None if model.clusters is None else model.clusters.codes[rows]
-    sets = risk_sets(stop, event, start, None, weights)
     entered: Any = len(rows)
     if start is not None:  # at the origin itself, count those about to be followed
         first = np.abs(times - origin) <= slack
         before = np.where(first, np.nextafter(times + slack, np.inf), times - slack)
         entered = np.searchsorted(np.sort(start), before)
     at_risk = entered - np.searchsorted(np.sort(stop), times - slack)
-    events = np.searchsorted(sets.times, times + slack, side="right")
-    return GroupCurve(product_limit(sets, weights, clusters), stop.max(), at_risk, events)
+    events = np.searchsorted(np.sort(stop[event > 0]), times + slack, side="right")
+    steps = kind._steps(model.response, values, weights, clusters)
+    return GroupCurve(steps, stop.max(), at_risk, events)
 
 
 def _describe(
-    source: Source, curves: dict[str, list[GroupCurve]], rows: IntArray, events: float
+    kind: type[KaplanMeier],
+    source: Source,
+    curves: dict[str, list[GroupCurve]],
+    rows: IntArray,
+    events: float,
 ) -> Summary:
     model, clusters = source.model, None
     if model.clusters is not None:
         clusters = int(np.count_nonzero(np.bincount(model.clusters.codes[rows])))
     if clusters == 1:
         raise DataError(f"{model.specification.cluster!r} has one cluster; remove cluster=.")
-    stated = SurvivalEstimated(model.formula.text, "", len(rows), int(events), clusters)
-    about = source.describe(Summary("Kaplan-Meier survival", None, (stated, *model.sampling())))
+    fitted = ModelFitted(model.formula.text, "", len(rows), int(events), clusters)
+    about = source.describe(kind._stated(model.response, fitted).adding(*model.sampling()))
     facts: list[Fact] = [
-        *[SurvivalPooled(source.m)] * (source.m > 1),
+        *[SurvivalPooled(source.m, kind.quantity)] * (source.m > 1),
         IntervalScale(model.response.link.scale),
     ]
     if empty := [x for x, each in curves.items() if any(np.isinf(curve.end) for curve in each)]:

@@ -8,7 +8,7 @@ from epimend.core.files import PathLike
 from epimend.core.options import Group, Option, Parallel, Seeded
 from epimend.data.options import STUDY, Detection, Kinds, Study
 from epimend.imputation.options import Options, imputations_option
-from epimend.models.options import Estimating, Fitting, OfFormula, Penalising, Sampling
+from epimend.models.options import Competing, Estimating, Fitting, OfFormula, Penalising, Sampling
 
 Stated = str | float | tuple[int, int] | None
 Order = Annotated[
@@ -210,7 +210,7 @@ class CheckCall(Kinds, Detection):
     study: Annotated[str | None, STUDY] = field(default=None, kw_only=False)
 
 
-class KaplanMeierCall(OfFormula, Sampling, Kinds, Dropping):
+class KaplanMeierCall(OfFormula, Sampling, Competing, Kinds, Dropping):
     times: Annotated[Any, Option("Those of the table; by default a few round ones.", None)] = None
 
 

@@ -78,5 +78,6 @@ _READERS: dict[str, Callable[[str, Any], Any]] = {
     "[COLUMN=]CODE": lambda _, texts: texts,
     "COLUMN=EXPRESSION": _expressions,
     "COLUMN=CONDITION": _conditions,
+    "CONDITION|false": lambda _, text: text.strip().lower() != "false" and text,
     "MODEL": _accuracy,
 }

@@ -27,10 +27,14 @@ _VARIED = {
 _NEEDS = {
     "ref": ("curve",),
     "given": ("curve",),
-    "times": ("predict", "kaplan_meier"),
+    "times": ("predict", "kaplan_meier", "cumulative_incidence"),
     "time_scale": ("proportional_hazards",),
     "vary_null": ("vary",),
     "vary_m": ("vary",),
+}
+_OVER_TIME = {
+    "kaplan-meier": "Kaplan-Meier survival",
+    "cumulative-incidence": "Cumulative incidence",
 }
 Request = tuple[str, str | None, Callable[["Analysis"], "Result"]]  # kind, title, work
 
@@ -55,7 +59,10 @@ class Further:
     kaplan_meier: Annotated[
         Texts, option('Survival curves by "sex", "cut(x, [50])" or, for all, "1".', "GROUPS")
     ] = None
-    times: Annotated[str | None, option("For --predict and --kaplan-meier.", "T,T")] = None
+    cumulative_incidence: Annotated[
+        Texts, option("Curves of risk beside competing events, by the same groups.", "GROUPS")
+    ] = None
+    times: Annotated[str | None, option("For --predict and for those curves.", "T,T")] = None
     proportional_hazards: Annotated[
         bool, flag("--proportional-hazards", "Test that hazard ratios are constant.")
     ] = False
@@ -119,9 +126,10 @@ class Further:
 
     def _over_time(self, reading: Reading) -> Iterator[Request]:
         times = self.times and values.parsed("--times", self.times, values.numbers)
-        for groups in self.kaplan_meier or ():
-            title = None if groups.strip() == "1" else f"Kaplan-Meier survival by {groups}"
-            yield "kaplan-meier", title, partial(_survival, groups=groups, times=times)
+        for kind, name in _OVER_TIME.items():
+            for groups in getattr(self, kind.replace("-", "_")) or ():
+                title = None if groups.strip() == "1" else f"{name} by {groups}"
+                yield kind, title, partial(_survival, kind=kind, groups=groups, times=times)
         if self.predict is not None:
             new = reading.read_alike(self.predict)
             yield "predict", "Predictions", lambda analysis: analysis.predict(new, times)
@@ -146,7 +154,8 @@ def _finite(text: str) -> float:
     return weight
 
 
-def _survival(analysis: "Analysis", groups: str, times: Any) -> "Result":
+def _survival(analysis: "Analysis", kind: str, groups: str, times: Any) -> "Result":
+    from epimend.analysis.cumulative_incidence import cumulative_incidence
     from epimend.analysis.kaplan_meier import kaplan_meier
     from epimend.data.expression import Name
 
@@ -154,9 +163,10 @@ def _survival(analysis: "Analysis", groups: str, times: Any) -> "Result":
     own, survival = model.specification, model.formula.survival
     groups = str(Name(groups)) if groups in model.table and groups != "1" else groups
     if survival is None:
-        raise OptionError("--kaplan-meier needs an outcome of the form Surv(time, event).")
-    return kaplan_meier(
+        raise OptionError(f"--{kind} needs an outcome of the form Surv(time, event).")
+    return (kaplan_meier if kind == "kaplan-meier" else cumulative_incidence)(
         analysis.imputations or model.table.frame,
         f"Surv({', '.join(map(str, survival.parts))}) ~ {groups}",
         times=times, weights=own.weights, cluster=own.cluster, kinds=model.table.kinds,
+        competing=own.competing,
     )  # fmt: skip

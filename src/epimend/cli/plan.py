@@ -97,7 +97,7 @@ def _as_typed(key: str, parameter: Parameter, value: Any) -> Any:
             raise OptionError(f"In the plan, {key!r} is true or false, without quotes.")
         return value
     if not is_of(parameter, list[str]):
-        return word(value)
+        return "false" if value is False and key == "competing" else word(value)
     if isinstance(value, dict):
         return [
             f"{word(name)}={'true' if each is True else word(each)}" for name, each in value.items()

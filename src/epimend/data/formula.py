@@ -24,6 +24,7 @@ class Survival:
     start: Expression | None
     stop: Expression
     event: Expression
+    competing: Expression | None = None  # from the option of that name
 
     @property
     def parts(self) -> tuple[Expression, ...]:
@@ -53,8 +54,10 @@ class Formula:
 
     @property
     def outcome(self) -> tuple[Expression, ...]:
+        """Any event comes last."""
         if self.survival:
-            return self.survival.parts
+            *times, event = self.survival.parts
+            return (*times, *filter(None, [self.survival.competing]), event)
         return (self.response,) if self.response else ()
 
     @property

@@ -70,13 +70,14 @@ class TakenAsTrue(Note):
 
 class SurvivalPooled(Fact):
     m: int
+    quantity: str = "Survival"
 
     def brief(self) -> str:
         return f"Pooled over {self.m} imputations by Rubin's rules; counts are averages."
 
     def prose(self, cite: Cite) -> str:
         return (
-            f"Survival was pooled over the {self.m} imputations by Rubin's rules "
+            f"{self.quantity} was pooled over the {self.m} imputations by Rubin's rules "
             f"{cite('Rubin 1987')}, and the numbers at risk were averaged."
         )
 

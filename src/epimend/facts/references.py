@@ -1,11 +1,16 @@
 """The papers that Methods paragraphs cite, by the name under which they are cited."""
 
 REFERENCES = {
+    "Aalen and Johansen 1978": "Aalen OO, Johansen S (1978). An empirical transition matrix for "
+    "non-homogeneous Markov chains based on censored observations. Scandinavian Journal of "
+    "Statistics.",
     "Barnard and Rubin 1999": "Barnard J, Rubin DB (1999). Small-sample degrees of freedom with "
     "multiple imputation. Biometrika 86:948–955.",
     "Bartlett et al. 2015": "Bartlett JW, Seaman SR, White IR, Carpenter JR (2015). Multiple "
     "imputation of covariates by fully conditional specification: accommodating the substantive "
     "model. Statistical Methods in Medical Research 24:462–487.",
+    "Benichou and Gail 1990": "Benichou J, Gail MH (1990). Estimates of absolute cause-specific "
+    "risk in cohort studies. Biometrics.",
     "Blackwell et al. 2017": "Blackwell M, Honaker J, King G (2017). A unified approach to "
     "measurement error and missing data: overview and applications. Sociological Methods & "
     "Research 46:303–341.",
@@ -22,6 +27,8 @@ REFERENCES = {
     "Fibrinogen Studies Collaboration 2009": "Fibrinogen Studies Collaboration (2009). "
     "Systematically missing confounders in individual participant data meta-analysis of "
     "observational cohort studies. Statistics in Medicine 28:1218–1237.",
+    "Fine and Gray 1999": "Fine JP, Gray RJ (1999). A proportional hazards model for the "
+    "subdistribution of a competing risk. Journal of the American Statistical Association.",
     "Firth 1993": "Firth D (1993). Bias reduction of maximum likelihood estimates. Biometrika "
     "80:27–38.",
     "Gelman and Rubin 1992": "Gelman A, Rubin DB (1992). Inference from iterative simulation "

@@ -165,7 +165,7 @@ class Poser:
                 or list(formula.outcome) != outcome
             ):
                 how = f"{model.response.adjective} regression"
-                assembly.facts.append(OutcomeStandIn(str(formula.response), how))
+                assembly.facts.append(OutcomeStandIn(str(formula.outcome[-1]), how))
         related = variables_of(*relations.expressions.values(), *relations.tests.values())
         own = {*self.errors, *self._measured(model), *related, *relations.conditions}
         for name in (name for name in self.selection.names if name not in relations.derived):

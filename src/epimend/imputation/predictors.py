@@ -170,11 +170,17 @@ def _outcome_summaries(problem: Problem, model: Model) -> list[Predictor]:
         names = variables_of(*response.offsets)
         summaries["exposure"] = names, lambda values: np.exp(np.asarray(response.offset(values)))
     if response.is_survival:
+        times = filter(None, (response.start, response.stop))
         use_log = problem.options.survival_time == "log"
         if not use_log:
-            summaries[HAZARD] = response.variables, partial(_hazard, problem, model)
+            summaries[HAZARD] = response.variables, partial(_hazard, problem, model, response.y)
         if use_log or not problem.uncertain.keys().isdisjoint(response.variables):
-            summaries["log time"] = variables_of(*outcome[:-1]), partial(_log_time, model)
+            summaries["log time"] = variables_of(*times), partial(_log_time, model)
+        for cause in response.causes.found:
+            summaries[cause.label] = cause.happened.variables, cause.happened.evaluate
+            if not use_log:
+                hazard = partial(_hazard, problem, model, cause.happened)
+                summaries[f"{HAZARD} of {cause.label}"] = response.variables, hazard
     clusters = problem.clusters
     whole = clusters is not None and any(x.describes(clusters) for x in problem.uncertain.values())
     if clusters is not None and whole and response.is_survival:
@@ -216,9 +222,10 @@ def _product(first: Callable, second: Callable, values: Values) -> FloatArray:
     return first(values) * second(values)
 
 
-def _hazard(problem: Problem, model: Model, values: Values) -> FloatArray:
+def _hazard(problem: Problem, model: Model, event: Expression, values: Values) -> FloatArray:
     studies = None if problem.studies is None else problem.studies.codes
-    return nelson_aalen(model.response.risk_sets(values, problem.weights, studies), problem.weights)
+    sets = model.response.of_event(event).risk_sets(values, problem.weights, studies)
+    return nelson_aalen(sets, problem.weights)
 
 
 def _log_time(model: Model, values: Values) -> FloatArray:

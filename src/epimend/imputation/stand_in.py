@@ -13,13 +13,14 @@ from epimend.models.model import Model
 def model_to_impute_under(model: Model, noisy: Collection[str]) -> Model:
     """``noisy`` names the columns whose recorded values are in doubt."""
     formula, table = model.formula, model.table
+    family = model.response.imputed_as(table)
     if (response := formula.response) is None:
-        return model
+        same = family == model.response.name
+        return model if same else Model(replace(model.specification, family=family), table)
     unsettled = {*noisy, *(name for name in formula.measured if table[name].missing.any())}
     # An offset that is being imputed becomes a term, so that the outcome bears on it.
     added = [offset for offset in formula.offsets if unsettled.intersection(offset.variables)]
     offsets = tuple(offset for offset in formula.offsets if offset not in added)
-    family = model.response.imputed_as(table)
     compound = len(response.variables) > 1 and unsettled.intersection(response.variables)
     cut = family_named(family).is_binary and set(noisy).intersection(response.variables)
     if compound or cut:

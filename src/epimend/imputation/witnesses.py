@@ -22,7 +22,7 @@ from epimend.stats.likelihood import Outcome
 from epimend.stats.risk_sets import SAME_TIME, risk_sets
 
 _STEPS = ("cut", "tertiles", "quantiles", "<", "<=", ">", ">=")
-FEWEST_EXITS = 30
+FEWEST_EXITS, FEWEST_COMPETING = 30, 10
 
 Slopes = dict[str, tuple[int, float]]  # by variable: its column, and its rise per working unit
 
@@ -67,7 +67,7 @@ def witnesses_of(problem: Problem, by_study: bool, mixed: bool) -> list[Witness]
     )  # fmt: skip
     if not response.is_survival:
         return [_with_random_effects(problem, main) if mixed else main]
-    found = [main, *_other_exits(problem, main.form)]
+    found = [main, *_competing_events(problem, own, main), *_censoring(problem, main.form)]
     terms += intercepts + _own_terms(problem, *response.outcome_variables)
     names += response.outcome_variables
     for name in problem.downstream:
@@ -215,42 +215,69 @@ def _regression(
     return Gaussian(y, weights) if level is None else Binomial((y > level).astype(float), weights)
 
 
-def _other_exits(problem: Problem, form: Form) -> list[Witness]:
-    """Censoring and competing events, whose hazards have only extras (Bartlett and Taylor 2016).
+def _competing_events(problem: Problem, terms: list[Term], main: Witness) -> list[Witness]:
+    """A Cox model for each, with the analysis's terms (Bartlett and Taylor 2016).
 
-    A Cox analysis may ignore them. Imputation may not, if they depend on what it imputes: those
+    Absolute risks and subdistribution hazards depend on these hazards as on the event's own.
+    """
+    assert problem.model is not None
+    design, found = _design(problem, terms, absorbed=True), []
+    for cause in problem.model.response.causes.found:
+        likelihood = partial(_exit_model, problem, cause.happened)
+        if np.nansum(cause.happened.evaluate(problem.values)) >= FEWEST_COMPETING:
+            if problem.uncertain.keys().isdisjoint(main.reads):
+                likelihood = partial(_fixed, likelihood(problem.values))
+            name, slopes = f"exit with {cause.label}", _straight_slopes(problem, design)
+            found.append(Witness(name, design, slopes, main.form, likelihood, main.reads, True))
+    return found
+
+
+def _censoring(problem: Problem, form: Form) -> list[Witness]:
+    """Its hazard has only extras.
+
+    A Cox analysis may ignore it. Imputation may not, if it depends on what is imputed: those
     who stay long are then unusual for that reason too.
     """
-    from epimend.stats.cox import Cox  # numba is slow to load
-
     model, values = problem.model, problem.values
     assert model is not None and model.formula.survival is not None
     response, event = model.response, model.formula.survival.event
     intervals = response.start is not None and problem.clusters is not None
     if intervals or not problem.uncertain.keys().isdisjoint(response.variables):
         return []
-    stop, failed, start = response.follow_up(values)
-    causes = {"censoring": failed == 0}
+    stop, failed, _ = response.follow_up(values)
+    if response.causes.found:
+        failed = failed + response.causes.happened.evaluate(values)
+    kinds = {"censoring": failed == 0}
     if len(event.variables) == 1 and not isinstance(event, Name):
-        column = model.table[event.variables[0]]
+        column, codes = model.table[event.variables[0]], values[event.variables[0]]
         if column.discrete:
-            codes = np.unique(column.values[failed == 0])
-            causes = {
-                f"exit with {column.name} = {column.label(x)}": column.values == x for x in codes
+            kinds = {
+                f"exit with {column.name} = {column.label(x)}": (codes == x) & (failed == 0)
+                for x in np.unique(codes[failed == 0])
             }
     # At a tie the event comes first; and all who are left at the very end go alike.
     earlier = stop - 4 * SAME_TIME * np.abs(stop).mean() * failed
-    strata = response.strata_codes(
-        values, None if problem.studies is None else problem.studies.codes
-    )
-    found, weights = [], problem.weights
-    for name, cause in causes.items():
-        if (ends := 1.0 * (cause & (stop < stop.max()))).sum() >= FEWEST_EXITS:
-            likelihood = partial(
-                _fixed, Cox(risk_sets(earlier, ends, start, strata, weights), weights)
-            )
+    found = []
+    for name, kind in kinds.items():
+        if (ends := 1.0 * (kind & (stop < stop.max()))).sum() >= FEWEST_EXITS:
+            likelihood = partial(_fixed, _cox(problem, values, earlier, ends))
             found.append(Witness(name, _design(problem, []), {}, form, likelihood, (), True))
     return found
+
+
+def _exit_model(problem: Problem, happened: Expression, values: Values) -> Outcome:
+    assert problem.model is not None
+    stop = problem.model.response.follow_up(values)[0]
+    return _cox(problem, values, stop, happened.evaluate(values))
+
+
+def _cox(problem: Problem, values: Values, stop: FloatArray, ends: FloatArray) -> Outcome:
+    from epimend.stats.cox import Cox  # numba is slow to load
+
+    assert problem.model is not None
+    response, studies, weights = problem.model.response, problem.studies, problem.weights
+    strata = response.strata_codes(values, None if studies is None else studies.codes)
+    return Cox(risk_sets(stop, ends, response.follow_up(values)[2], strata, weights), weights)
 
 
 def _fixed(likelihood: Outcome, values: Values) -> Outcome:

@@ -25,6 +25,7 @@ from epimend.data.table import Table
 from epimend.facts.fact import Fact
 from epimend.facts.model import FirthPenalty, ModelFitted, Sandwich, ZeroWeight
 from epimend.models.families import NAMES, family_named
+from epimend.models.families.causes import with_competing
 from epimend.models.families.response import Response
 from epimend.models.options import Fitting
 from epimend.models.summary import Summary
@@ -60,7 +61,7 @@ class Specification(Fitting):
 class Model:
     def __init__(self, specification: Specification, table: Table) -> None:
         self.specification, self.table = specification, table
-        self.formula = formula = specification.formula
+        self.formula = formula = with_competing(specification.formula, specification.competing)
         for name in formula.measured:
             if table[name].kind == "empty":
                 raise DataError(f"{name!r} has no values at all. Remove it from the formula.")
@@ -77,7 +78,7 @@ class Model:
         self.clusters = (
             None if specification.cluster is None else table.groups(specification.cluster)
         )
-        self.robust = bool(specification.cluster or specification.weights)
+        self.robust = self.response.needs_sandwich
 
     def values(self) -> dict[str, FloatArray]:
         return self.table.values(self.formula.variables)

@@ -25,7 +25,19 @@ class Sampling(Group):
     ] = None
 
 
-class Modelling(Sampling):
+class Competing(Group):
+    competing: Annotated[
+        str | bool | None,
+        Option(
+            "Events after which that of Surv() cannot happen, as a condition such as "
+            "'status == 1'. By default, in Surv(time, status == 2), every other code but 0.",
+            "CONDITION|false",
+            in_python="False takes all other rows as censored.",
+        ),
+    ] = None
+
+
+class Modelling(Sampling, Competing):
     family: Annotated[
         str | None,
         Option(

@@ -62,12 +62,17 @@ def predict(fit: Fit, new: Any, times: Any) -> Prediction:
     times = response.checked_times(None if times is None else finite_numbers("times=", times))
     encoded = cache(partial(_values, frame=frame))
 
+    used: list[Fact] = []
+
     def estimator(model: Model, fitted: Fitted) -> Estimates:
         X = fitted.matrix.rows_for(encoded(model), len(frame))
-        return model.response.predicted(fitted, X, encoded(model), times)
+        estimates = model.response.predicted(fitted, X, encoded(model), times)
+        used.extend(model.response.prediction_facts(fitted))
+        return estimates
 
     each = response.linked(*in_each_imputation(fit, "Prediction", estimator))
-    facts = [*[CovariatesHeld()] * bool(response.start), *extrapolated(model, encoded(model))]
+    facts = [*dict.fromkeys(used), *[CovariatesHeld()] * bool(response.start)]
+    facts += extrapolated(model, encoded(model))
     if (basis := fit.about.basis) is not None and basis.corrected:
         facts.append(TakenAsTrue(tuple(basis.corrected)))
     index = _by_time(frame.index.to_flat_index().rename(frame.index.name or "row"), times)

@@ -124,7 +124,7 @@ def _needs_sandwich(sample: Sample) -> bool:
     """Rows that only split one person's time to a single event need none."""
     cox, clusters = _cox(sample), sample.clusters
     repeated = clusters is not None and np.bincount(clusters[cox.sets.rows]).max() > 1
-    return bool(cox.weights is not None or repeated)
+    return bool(cox.weights is not None or repeated or not cox.is_likelihood)
 
 
 def _time_scale(sample: Sample, transform: str) -> FloatArray:

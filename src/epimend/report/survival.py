@@ -1,4 +1,4 @@
-"""Kaplan-Meier curves above their numbers at risk."""
+"""Curves of survival or of cumulative incidence, above their numbers at risk."""
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ def survival_plot(
     steps: pd.DataFrame,
     counts: pd.Series,
     time_name: str,
+    quantity: str,
     dated: bool,
     intervals: int | None = None,
 ) -> Plot:
@@ -39,12 +40,12 @@ def survival_plot(
             for time in times:
                 count = f"{counts[group, time]:,.0f}"
                 table.text(time, place, count, ha="center", va="center")
-        axes.set(xlabel=printable(time_name), ylabel="Survival, with 95% interval")
+        axes.set(xlabel=printable(time_name), ylabel=f"{quantity}, with 95% interval")
         axes.set_xticks(times)
         if dated:
             axes.set_xticklabels(np.floor(times).astype("datetime64[D]").astype(str), size=7)
         axes.tick_params(labelbottom=True)
-        axes.set_ylim(max(axes.get_ylim()[0], 0), 1.005)
+        axes.set_ylim(max(axes.get_ylim()[0], 0), min(axes.get_ylim()[1], 1.005))
         if len(groups) > 1:
             axes.legend(loc="best")
         table.set_ylim(len(groups) - 0.5, -0.5)

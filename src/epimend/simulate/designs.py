@@ -13,6 +13,7 @@ from epimend.analysis.two_stage.api import two_stage
 from epimend.core.errors import OptionError, require_choice, suggestion
 from epimend.core.files import PathLike
 from epimend.imputation.api import impute
+from epimend.simulate.competing import fine_gray
 from epimend.simulate.dental import dental
 from epimend.simulate.hiv_cohort import hiv
 from epimend.simulate.scenarios import SCENARIOS, scenario
@@ -215,3 +216,4 @@ DESIGNS |= {
     for name in SCENARIOS
 }
 DESIGNS |= {name: (partial(structured, name), _with_complete_data) for name in STRUCTURES}
+DESIGNS["fine-gray"] = fine_gray, _with_complete_data

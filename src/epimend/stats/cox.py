@@ -28,6 +28,8 @@ class Hazards(NamedTuple):
 
 
 class Cox(Outcome):
+    is_likelihood = True  # so that its information is the variance of its score
+
     def __init__(
         self,
         sets: RiskSets,
@@ -55,15 +57,20 @@ class Cox(Outcome):
 
     def hazards(self, X: FloatArray, eta: FloatArray) -> Hazards:
         """``eta`` includes the offset."""
-        sets, peak = self.sets, eta.max()
+        peak = eta.max()
         risk = np.exp(eta - peak)
+        sums = self.risk_sums(X, self.weighted(risk))
+        return Hazards(peak, risk, sums[0], (sums[1:] / sums[0]).T, self.deaths / sums[0])
+
+    def risk_sums(self, X: FloatArray, risk: FloatArray) -> FloatArray:
+        """(1 + p, E): of ``risk``, and of it times each column, over each event's risk set."""
+        sets = self.sets
         sums = np.zeros((X.shape[1] + 1, len(sets.rows) + 1))
         _sum_risk_sets(
-            np.ascontiguousarray(X.T), self.weighted(risk), self.joins.view(np.uintp),
+            np.ascontiguousarray(X.T), risk, self.joins.view(np.uintp),
             self.goes.view(np.uintp), sets.rows, sets.strata, sets.tie_starts, self.gone, sums,
         )  # fmt: skip
-        totals = sums[0, 1:]
-        return Hazards(peak, risk, totals, (sums[1:, 1:] / totals).T, self.deaths / totals)
+        return sums[:, 1:]
 
     def shifted(self, eta: FloatArray) -> FloatArray:
         return eta if self.offset is None else eta + self.offset
@@ -71,9 +78,7 @@ class Cox(Outcome):
     def lived_through(self, increments: FloatArray) -> FloatArray:
         """Sum per-event increments over each row's time at risk, allowing for ties."""
         sets = self.sets
-        running = np.zeros(len(increments) + 1)
-        # Starting afresh in each stratum keeps a small hazard from being lost beside a large one.
-        _sum_within(increments, sets.strata, running)
+        running = sums_within(increments, sets.strata)
         total = running.take(self.joins)
         if self.late_entry:
             total -= running.take(self.goes)
@@ -103,6 +108,12 @@ class Cox(Outcome):
         scores[sets.rows] += (X[sets.rows] - sets.tie_means(at.means)) * own[:, None]
         return scores
 
+    def baseline_influence(self, at: Hazards, g: FloatArray) -> FloatArray:
+        """Each row's weighted pull on ``g @ at.increments``, at fixed coefficients."""
+        own = -at.risk * self.lived_through(g * at.increments / at.totals)
+        own[self.sets.rows] += self.sets.tie_means(g / at.totals)
+        return self.weighted(own)
+
     def total_score(self, X: FloatArray, coef: FloatArray, multipliers: FloatArray) -> FloatArray:
         """Risk-set means of the multipliers stand in for those of every column."""
         sets, at = self.sets, self.hazards(multipliers[:, None], self.shifted(X @ coef))
@@ -121,6 +132,14 @@ class Cox(Outcome):
         jumps = at.increments * rng.standard_exponential(len(at.increments))
         baseline = np.abs(self.lived_through(jumps))
         return poisson_density(self.sets.event, baseline * np.exp(self.shifted(-at.peak + 0 * eta)))
+
+
+def sums_within(increments: FloatArray, strata: IntArray) -> FloatArray:
+    """Zero, and then running sums that start afresh in each stratum, which keeps a small hazard
+    from being lost beside a large one."""
+    running = np.zeros(len(increments) + 1)
+    _sum_within(increments, strata, running)
+    return running
 
 
 @compiled

@@ -27,13 +27,14 @@ def cumulative_hazards(
     times: FloatArray,
     penalty: FloatArray | None = None,
     clusters: IntArray | None = None,
+    robust: bool = False,
 ) -> tuple[FloatArray, FloatArray]:
     """Estimates and variances, (people, times), allowing for error in the baseline and in the
-    coefficients: by Tsiatis (1981), or with weights or clusters by the infinitesimal jackknife.
+    coefficients: by Tsiatis (1981), or if ``robust`` by the infinitesimal jackknife.
     """
     sets, at = cox.sets, cox.hazards(X, cox.shifted(X @ fit.coef))
     pulls = None
-    if cox.weights is not None or clusters is not None:
+    if robust:
         information = cox.derivatives(X, fit.coef).information + (0 if penalty is None else penalty)
         pulls = sum_by(clusters, cox.scores(X, fit.coef)) @ inverse(cholesky(information))
     steps = np.column_stack([np.ones(len(at.totals)), 1 / at.totals, at.means])
@@ -49,9 +50,7 @@ def cumulative_hazards(
             if pulls is not None:
                 counted = np.zeros(len(at.totals))
                 counted[begin : begin + counts[k]] = 1
-                own = -at.risk * cox.lived_through(counted * at.increments / at.totals)
-                own[sets.rows] += sets.tie_means(counted / at.totals)
-                own = sum_by(clusters, cox.weighted(own)[:, None])[:, 0]
+                own = sum_by(clusters, cox.baseline_influence(at, counted)[:, None])[:, 0]
                 spread = own @ own + 2 * gradient @ (own @ pulls)
             hazard[people, k] = baseline
             variance[people, k] = spread + ((gradient @ fit.cov) * gradient).sum(axis=1)

@@ -1,6 +1,8 @@
-"""The product-limit estimate of survival (Kaplan and Meier 1958), on (start, stop] rows."""
+"""Product-limit estimates on (start, stop] rows: of survival (Kaplan and Meier 1958), and of
+one cause's cumulative incidence (Aalen and Johansen 1978)."""
 
 from dataclasses import dataclass
+from itertools import combinations_with_replacement
 
 import numpy as np
 
@@ -13,6 +15,58 @@ class ProductLimit:
     times: FloatArray  # (K,) of events
     survival: FloatArray  # (K + 1,) before the first of them, and from each onwards
     variance: FloatArray  # (K + 1,)
+    final: bool = False  # no one is left to have an event, so the last value holds for ever
+
+
+class _LifeTable:
+    """For one stratum, with a line for each time of an event."""
+
+    def __init__(self, sets: RiskSets, weights: FloatArray | None) -> None:
+        self.sets, count = sets, len(sets.tie_sizes)
+        self.weights = np.ones(len(sets.event)) if weights is None else weights
+        self.times = sets.times[sets.tie_starts[:-1]]
+        self.time_of = np.repeat(np.arange(count), sets.tie_sizes)
+        self.enters, self.leaves = np.append(self.time_of, count)[[sets.first, sets.last]]
+        out, into = (np.bincount(x, weights, count + 1) for x in (self.leaves, self.enters))
+        self.at_risk = at_risk = np.cumsum((out - into)[::-1])[::-1][1:]
+        deaths = self.total(sets.event)
+        survivors = np.where(at_risk - deaths > 1e-12 * at_risk, at_risk - deaths, 0)
+        self.per_survivor = np.divide(1, survivors, out=np.zeros(count), where=survivors > 0)
+        self.survival = np.append(1, np.cumprod(survivors / at_risk))
+        self.greenwood_steps = deaths / at_risk * self.per_survivor
+
+    def total(self, happened: FloatArray) -> FloatArray:
+        """At each time, the weighted number of some of the events."""
+        counts = (happened * self.weights)[self.sets.rows]
+        return np.bincount(self.time_of, counts, len(self.times)).astype(float)
+
+    def at_exit(self, values: FloatArray) -> FloatArray:
+        """For each row, the value of the last time at which it was at risk."""
+        return np.append(0, values)[self.leaves]
+
+    def jackknife(
+        self, entry: FloatArray, exit_: FloatArray, curves: FloatArray, clusters: IntArray | None
+    ) -> FloatArray:
+        """The summed squares of the clusters' influence, at every time.
+
+        An influence is a combination of a few ``curves``, whose coefficients change only as a row
+        enters or leaves. So running sums of their products replace a matrix of clusters by times.
+        """
+        entry, exit_, size = entry * self.weights, exit_ * self.weights, curves.shape[1]
+        when, steps = np.concatenate([self.enters, self.leaves]), np.hstack([entry, exit_])
+        if clusters is None:
+            new = np.hstack([entry, entry + exit_])
+        else:
+            owner = np.tile(clusters, 2)
+            order = np.argsort(owner * size + when, kind="stable")
+            when, steps = when[order], steps[:, order]
+            firsts = np.flatnonzero(np.diff(owner[order], prepend=-1))
+            new = np.array([_restarting_sum(own, firsts) for own in steps])
+        old, total = new - steps, np.zeros(size)
+        for j, k in combinations_with_replacement(range(len(curves)), 2):
+            products = np.cumsum(np.bincount(when, new[j] * new[k] - old[j] * old[k], size))
+            total += (1 + (j != k)) * products * curves[j] * curves[k]
+        return np.maximum(total, 0)
 
 
 def product_limit(
@@ -21,55 +75,45 @@ def product_limit(
     """For one stratum. The variance is Greenwood's, or with weights or clusters the
     infinitesimal jackknife's, which treats the weights as sampling weights.
     """
-    count = len(sets.tie_sizes)
-    time_of = np.repeat(np.arange(count), sets.tie_sizes)
-    enters, leaves = (np.append(time_of, count)[events] for events in (sets.first, sets.last))
-    departures = np.bincount(leaves, weights, count + 1) - np.bincount(enters, weights, count + 1)
-    at_risk = np.cumsum(departures[::-1])[::-1][1:]
-    deaths = np.bincount(time_of, None if weights is None else weights[sets.rows], count)
-    survivors = np.where(at_risk - deaths > 1e-12 * at_risk, at_risk - deaths, 0)
-    per_survivor = np.divide(1, survivors, out=np.zeros(count), where=survivors > 0)
-    survival = np.append(1, np.cumprod(survivors / at_risk))
-    greenwood = np.append(0, np.cumsum(deaths / at_risk * per_survivor))
-    of_log = greenwood
+    life = _LifeTable(sets, weights)
+    of_log = greenwood = _running(life.greenwood_steps)
     if weights is not None or clusters is not None:
-        own_death = sets.event * np.append(0, per_survivor)[leaves]
-        of_log = _jackknife(greenwood, enters, leaves, own_death, weights, clusters)
-    times = sets.times[sets.tie_starts[:-1]]
-    return ProductLimit(times, survival, survival**2 * of_log)
+        own_death, one = sets.event * life.at_exit(life.per_survivor), np.ones(len(sets.event))
+        entry = np.array([-greenwood[life.enters], one])
+        exit_ = np.array([greenwood[life.leaves] - own_death, -one])
+        curves = np.array([np.ones(len(greenwood)), greenwood])
+        of_log = np.where(greenwood > 0, life.jackknife(entry, exit_, curves, clusters), 0)
+    return ProductLimit(life.times, life.survival, life.survival**2 * of_log, not life.survival[-1])
 
 
-def _jackknife(
-    greenwood: FloatArray,
-    enters: IntArray,
-    leaves: IntArray,
-    own_death: FloatArray,
-    weights: FloatArray | None,
-    clusters: IntArray | None,
-) -> FloatArray:
-    """The summed squares of the clusters' influence on log survival, at every time.
+def aalen_johansen(
+    sets: RiskSets,
+    wanted: FloatArray,
+    weights: FloatArray | None = None,
+    clusters: IntArray | None = None,
+) -> ProductLimit:
+    """One minus the cumulative incidence of the ``wanted`` among the events of ``sets``, with the
+    variance of the infinitesimal jackknife."""
+    life = _LifeTable(sets, weights)
+    cases, per_case = life.total(wanted), life.survival[:-1] / life.at_risk
+    risk, greenwood = _running(cases * per_case), _running(life.greenwood_steps)
+    # A row's influence at t is a - risk(t) * b, and while it is at risk these drift.
+    drift = _running(cases * per_case / life.at_risk + risk[1:] * life.greenwood_steps)
+    own_b, one = sets.event * life.at_exit(life.per_survivor), np.ones(len(wanted))
+    own_a = wanted * life.at_exit(per_case) + own_b * risk[life.leaves]
+    entry = np.array([drift[life.enters], greenwood[life.enters], one])
+    exit_ = np.array([own_a - drift[life.leaves], own_b - greenwood[life.leaves], -one])
+    curves = np.array([np.ones(len(risk)), -risk, risk * greenwood - drift])
+    variance = life.jackknife(entry, exit_, curves, clusters)
+    steps = np.flatnonzero(cases)
+    spared = 1 - risk[steps + 1]
+    spared, variance = np.where(spared > 1e-12, [spared, variance[steps + 1]], 0)
+    final = not life.survival[-1]
+    return ProductLimit(life.times[steps], np.append(1, spared), np.append(0, variance), final)
 
-    An influence is a + b * greenwood, where a and b change only as a row enters or leaves. So
-    three running sums replace a matrix of clusters by times.
-    """
-    weights = np.ones(len(enters)) if weights is None else weights
-    entry, exit_ = -weights * greenwood[enters], weights * (greenwood[leaves] - own_death)
-    when, size = np.concatenate([enters, leaves]), len(greenwood)
-    step_a, step_b = np.concatenate([entry, exit_]), np.concatenate([weights, -weights])
-    if clusters is None:
-        a, b = np.concatenate([entry, entry + exit_]), np.concatenate([weights, 0 * weights])
-    else:
-        owner = np.tile(clusters, 2)
-        order = np.argsort(owner * size + when, kind="stable")
-        when, step_a, step_b = when[order], step_a[order], step_b[order]
-        firsts = np.flatnonzero(np.diff(owner[order], prepend=-1))
-        a, b = _restarting_sum(step_a, firsts), _restarting_sum(step_b, firsts)
-    old_a, old_b = a - step_a, b - step_b
-    aa, ab, bb = (
-        np.cumsum(np.bincount(when, change, size))
-        for change in (a * a - old_a * old_a, a * b - old_a * old_b, b * b - old_b * old_b)
-    )
-    return np.where(greenwood > 0, np.maximum(aa + greenwood * (2 * ab + greenwood * bb), 0), 0)
+
+def _running(steps: FloatArray) -> FloatArray:
+    return np.append(0, np.cumsum(steps))
 
 
 def _restarting_sum(steps: FloatArray, firsts: IntArray) -> FloatArray:

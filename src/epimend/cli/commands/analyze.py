@@ -7,7 +7,10 @@ from epimend.cli.further import Further
 from epimend.cli.reading import Reading, holds_imputations
 from epimend.core.errors import OptionError
 
-_FURTHER = ("compare", "contrast", "curve", "kaplan-meier", "predict", "proportional-hazards")
+_FURTHER = (
+    "compare", "contrast", "curve", "kaplan-meier", "cumulative-incidence", "predict",
+    "proportional-hazards",
+)  # fmt: skip
 OFFERS = Offers(
     tables=("estimates", "per-study", "test", *_FURTHER, "vary"),
     plots=("coefficients", "forest", *IMPUTATION_PLOTS, *_FURTHER, "vary"),

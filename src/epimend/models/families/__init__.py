@@ -5,7 +5,7 @@ from importlib import import_module
 from typing import Any
 
 # Without family=, a model takes the first that says it suits the outcome.
-NAMES = ("binomial", "gaussian", "poisson", "cox", "weibull")
+NAMES = ("binomial", "gaussian", "poisson", "cox", "weibull", "fine-gray")
 
 
 @cache

@@ -1,5 +1,7 @@
 """Cox regression."""
 
+from typing import cast
+
 import numpy as np
 
 from epimend.core.arrays import FloatArray, IntArray
@@ -9,7 +11,7 @@ from epimend.data.formula import Formula
 from epimend.data.table import Table
 from epimend.facts.fact import Cite, Fact
 from epimend.models.families.response import Estimates, Fitted
-from epimend.models.families.survival import NO_HAZARD, SurvivalResponse
+from epimend.models.families.survival import NO_HAZARD, SurvivalResponse, as_hazard
 from epimend.stats.likelihood import Outcome
 from epimend.stats.risk_sets import SAME_TIME
 
@@ -41,21 +43,25 @@ class CoxResponse(SurvivalResponse):
         return Cox(sets, weights, self.offset(values), self.options.ties == "efron")
 
     def facts(self) -> list[Fact]:
-        return [EventsTied(self.options.ties)]
+        return [EventsTied(self.options.ties), *super().facts()]
 
     def predicted(
         self, fitted: Fitted, X: FloatArray, new: Values, times: FloatArray | None
     ) -> Estimates:
         """The cumulative hazard itself, which is zero before the first event."""
+        from epimend.stats.absolute_risk import cox_risks
         from epimend.stats.cox import Cox
         from epimend.stats.cox_inference import NewPeople, cumulative_hazards
 
         assert isinstance(fitted.likelihood, Cox) and times is not None
         offset, strata = self.offset(new), self._strata(fitted.values, new, len(X), times.max())
         people = NewPeople(X, np.zeros(len(X)) if offset is None else offset, strata)
+        if len(causes := self.each_cause(fitted)) > 1:
+            models = [(cast(Cox, each.likelihood), each.found) for each in causes]
+            return as_hazard(*cox_risks(models, fitted.matrix.X, people, times, fitted.clusters))
         return cumulative_hazards(
             fitted.likelihood, fitted.matrix.X, fitted.found, people, times, fitted.penalty,
-            fitted.clusters,
+            fitted.clusters, self.needs_sandwich,
         )  # fmt: skip
 
     def linked(self, estimates: FloatArray, variances: FloatArray) -> Estimates:
@@ -81,9 +87,9 @@ class CoxResponse(SurvivalResponse):
             )
         if latest > end + SAME_TIME * abs(end):
             raise DataError(
-                f"Follow-up ends at {end:g}{' in some stratum' * bool(self.strata)}, so a Cox "
-                f"model says nothing about time {latest:g}. Choose earlier times, or extrapolate "
-                "with family='weibull'."
+                f"Follow-up ends at {end:g}{' in some stratum' * bool(self.strata)}, so a "
+                f"{self.adjective} model says nothing about time {latest:g}. Choose earlier times, "
+                "or extrapolate with family='weibull'."
             )
         return joint[len(stop) :]
 

@@ -2,8 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import ClassVar
+from copy import copy
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from epimend.data.factors import Categorical
 from epimend.data.formula import Formula, variables_of
 from epimend.data.table import Table
 from epimend.facts.fact import Fact
+from epimend.models.families.causes import Causes
 from epimend.models.options import Fitting
 from epimend.stats.likelihood import Outcome
 from epimend.stats.linalg import quadratic
@@ -45,6 +47,7 @@ class Fitted:
     clusters: IntArray | None
     penalty: FloatArray | None
     found: Regression
+    further: dict[Any, Any] = field(default_factory=dict)  # fits that a family has made since
 
 
 @dataclass(frozen=True)
@@ -75,6 +78,7 @@ class Response(ABC):
 
     start: Expression | None = None
     stop: Expression | None = None
+    causes = Causes()  # that compete with the event
 
     def __init__(
         self, formula: Formula, table: Table, options: Fitting, weights: str | None
@@ -123,6 +127,10 @@ class Response(ABC):
         eta = X @ fitted.found.coef
         return eta if offset is None else eta + offset, quadratic(X, fitted.found.cov)
 
+    def prediction_facts(self, fitted: Fitted) -> list[Fact]:
+        """What else ``predicted`` took, in one data set."""
+        return []
+
     def linked(self, estimates: FloatArray, variances: FloatArray) -> Estimates:
         """Every data set's predictions, on the scale of ``link``."""
         return estimates, variances
@@ -137,6 +145,10 @@ class Response(ABC):
         return self.name
 
     @property
+    def needs_sandwich(self) -> bool:
+        return bool(self.options.cluster or self.weights is not None)
+
+    @property
     def counts_events(self) -> bool:
         return self.is_binary or self.is_survival
 
@@ -147,6 +159,12 @@ class Response(ABC):
         if not self.offsets:
             return None
         return np.sum([offset.evaluate(values) for offset in self.offsets], axis=0)
+
+    def of_event(self, happened: Expression) -> Self:
+        """The same follow-up with another event, of which an offset does not speak."""
+        other = copy(self)
+        other.y, other.offsets = happened, []
+        return other
 
     def follow_up(self, values: Values) -> tuple[FloatArray, FloatArray, FloatArray | None]:
         """Each row's exit time, event indicator and any entry time."""

@@ -1,14 +1,21 @@
 """What the families of a Surv() outcome share."""
 
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 
 from epimend.core.arrays import FloatArray
-from epimend.core.errors import DataError, OptionError
+from epimend.core.errors import ConvergenceError, DataError, OptionError
 from epimend.data.expression import Expression
 from epimend.data.table import Table
+from epimend.facts.competing import AbsoluteRisk, CauseSpecific, CompetingPenalised
 from epimend.facts.fact import Fact
+from epimend.models.families.causes import causes_of
 from epimend.models.families.outcomes import event_indicator
-from epimend.models.families.response import Link, Response
+from epimend.models.families.response import Estimates, Fitted, Link, Response
+from epimend.stats.likelihood import Outcome
+from epimend.stats.regression import regress
 from epimend.stats.risk_sets import SAME_TIME
 
 NO_HAZARD = -745.0  # a log hazard whose exponential is zero
@@ -20,6 +27,12 @@ def _risk(log_hazard: FloatArray) -> FloatArray:
 
 def _risk_slope(log_hazard: FloatArray) -> FloatArray:
     return np.exp(log_hazard - np.exp(log_hazard))
+
+
+def as_hazard(risk: FloatArray, variance: FloatArray) -> Estimates:
+    """The cumulative hazard that would give an absolute risk, were there no other cause."""
+    spared = np.maximum(1 - risk, 1e-15)
+    return -np.log1p(-np.minimum(risk, 1 - 1e-15)), variance / spared**2
 
 
 class SurvivalResponse(Response):
@@ -35,7 +48,50 @@ class SurvivalResponse(Response):
             survival.start and table.bind(survival.start),
             table.bind(survival.stop),
         )
-        return event_indicator(survival.event, table, survival=True)
+        event, coding = event_indicator(survival.event, table, survival=True)
+        if self.options.competing is not False:
+            self.causes = causes_of(survival, event, table)
+        return event, coding
+
+    def facts(self) -> list[Fact]:
+        causes = self.causes
+        return [CauseSpecific(causes.labels)] if causes.found and not causes.doubt else []
+
+    def each_cause(self, fitted: Fitted) -> list[Fitted]:
+        """The fit of the event, and then one with the same terms for each competing cause."""
+        if not (causes := self.causes.settled().found):
+            return [fitted]
+        if not fitted.further:
+            fitted.further[None] = self._refitted(fitted, fitted.likelihood)
+            for cause in causes:
+                rival = self.of_event(cause.happened)
+                own = rival.likelihood(fitted.values, fitted.likelihood.weights)
+                if own.effective_size:
+                    fitted.further[cause.label] = self._refitted(fitted, own)
+        return [each for each, _ in fitted.further.values()]
+
+    def _refitted(self, fitted: Fitted, likelihood: Outcome) -> tuple[Fitted, bool]:
+        """With each unit's influence, if robust; and whether it had to be penalised."""
+        firth = self.options.penalty == "firth"
+        fitter = partial(
+            regress, likelihood, fitted.matrix.X, penalty=fitted.penalty, clusters=fitted.clusters,
+            robust=self.needs_sandwich, influence=self.needs_sandwich,
+        )  # fmt: skip
+        found = fitter(start=fitted.found.coef, firth=firth)
+        if infinite := bool(found.diverged.any() or not found.converged):
+            found = fitter(firth=True)
+        if not found.converged:
+            raise ConvergenceError(
+                f"The model of a competing event ({', '.join(self.causes.labels)}) did not "
+                "converge. Use fewer terms, or family='fine-gray', which needs no such model."
+            )
+        return replace(fitted, likelihood=likelihood, found=found, further={}), infinite
+
+    def prediction_facts(self, fitted: Fitted) -> list[Fact]:
+        if len(self.each_cause(fitted)) == 1:
+            return []
+        penalised = [cause for cause, (_, infinite) in fitted.further.items() if infinite]
+        return [AbsoluteRisk(self.causes.labels), *map(CompetingPenalised, penalised)]
 
     def checked_times(self, times: FloatArray | None) -> FloatArray:
         if times is None:

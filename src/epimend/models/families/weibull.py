@@ -9,7 +9,8 @@ from epimend.data.formula import Formula
 from epimend.data.table import Table
 from epimend.facts.fact import Cite, Fact
 from epimend.models.families.response import Estimates, Extras, Fitted
-from epimend.models.families.survival import SurvivalResponse
+from epimend.models.families.survival import NO_HAZARD, SurvivalResponse, as_hazard
+from epimend.stats.absolute_risk import weibull_risks
 from epimend.stats.likelihood import Outcome
 from epimend.stats.weibull import Weibull
 
@@ -39,7 +40,7 @@ class WeibullResponse(SurvivalResponse):
         return Weibull(*self.follow_up(values), weights, self.offset(values), groups)
 
     def facts(self) -> list[Fact]:
-        return [WeibullHazard()]
+        return [WeibullHazard(), *super().facts()]
 
     def extras(self, fitted: Fitted) -> Extras:
         shape, variance = fitted.found.coef[-1:], fitted.found.cov[-1:, -1:]
@@ -52,7 +53,19 @@ class WeibullResponse(SurvivalResponse):
         assert times is not None
         X = np.column_stack([np.repeat(X, len(times), axis=0), np.tile(np.log(times), len(X))])
         repeated = {name: np.repeat(values, len(times)) for name, values in new.items()}
-        return super().predicted(fitted, X, repeated, None)
+        stop, competing = self.follow_up(fitted.values)[0], self.causes.settled()
+        if competing.found and competing.happened.evaluate(fitted.values)[stop == 0].any():
+            raise DataError(
+                f"{self.stop} is zero at a competing event, which a Weibull model cannot give. "
+                "Correct those times (half a day for a death on the first day), or use Cox "
+                "regression."
+            )
+        if len(causes := self.each_cause(fitted)) == 1:
+            return super().predicted(fitted, X, repeated, None)
+        risks = weibull_risks([each.found for each in causes], X, self.offset(repeated))
+        hazard, variance = as_hazard(*risks)
+        hazard = np.maximum(hazard, np.exp(NO_HAZARD / 3))
+        return np.log(hazard), variance / hazard**2
 
 
 def _check_weibull(formula: Formula, table: Table, event: Expression) -> None:
