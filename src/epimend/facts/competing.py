@@ -96,3 +96,13 @@ class Subdistribution(Fact):
             "depend on the covariates. Variances allowed for the estimation of these weights, and "
             "tied event times were handled by Breslow's method."
         )
+
+
+class WeighedByCauses(Fact):
+    causes: Names
+
+    def prose(self, cite: Cite) -> str:
+        return (
+            f"That likelihood included cause-specific Cox models, with the same terms, of "
+            f"{joined(self.causes)} {cite('Bartlett and Taylor 2016')}."
+        )

@@ -6,6 +6,8 @@ REFERENCES = {
     "Statistics.",
     "Barnard and Rubin 1999": "Barnard J, Rubin DB (1999). Small-sample degrees of freedom with "
     "multiple imputation. Biometrika 86:948–955.",
+    "Bartlett and Taylor 2016": "Bartlett JW, Taylor JMG (2016). Missing covariates in competing "
+    "risks analysis. Biostatistics.",
     "Bartlett et al. 2015": "Bartlett JW, Seaman SR, White IR, Carpenter JR (2015). Multiple "
     "imputation of covariates by fully conditional specification: accommodating the substantive "
     "model. Statistical Methods in Medical Research 24:462–487.",

@@ -11,6 +11,7 @@ from epimend.core.arrays import FloatArray
 from epimend.core.errors import ConvergenceError, EpimendError, listing
 from epimend.core.parallel import parallel_map, single_threaded, stream
 from epimend.facts.fallbacks import MixedSlowly, Regularised, RidgeRaised
+from epimend.facts.competing import WeighedByCauses
 from epimend.facts.imputation import Gained, OutcomeMixed
 from epimend.imputation.account import Account, ColumnModel
 from epimend.imputation.choice import few_studies
@@ -131,6 +132,8 @@ class ChainSampler(Sampler):
                 else []
             )
             account.weighing += [*mixed, *stand_ins(self.problem)]
+            if causes := tuple(x.cause for x in loop.witnesses if x.cause):
+                account.weighing.append(WeighedByCauses(causes))
         for witness, memory in zip(loop.witnesses, self.pilot.memories, strict=True):
             if gains := witness.form.described(memory):
                 account.facts.append(Gained(witness.name, tuple(gains)))

@@ -39,6 +39,7 @@ class Witness:
     among: FloatArray | None = None  # one in the rows that it speaks of, if not all
     random: RandomTerms | None = None
     averaged: tuple[str, ...] = ()  # variables whose means in each group it has too
+    cause: str = ""  # the competing event that it models
 
     @property
     def variables(self) -> set[str]:
@@ -221,14 +222,17 @@ def _competing_events(problem: Problem, terms: list[Term], main: Witness) -> lis
     Absolute risks and subdistribution hazards depend on these hazards as on the event's own.
     """
     assert problem.model is not None
+    if not problem.model.response.causes.found:
+        return []
     design, found = _design(problem, terms, absorbed=True), []
+    like_main = replace(main, design=design, slopes=_straight_slopes(problem, design))
     for cause in problem.model.response.causes.found:
         likelihood = partial(_exit_model, problem, cause.happened)
         if np.nansum(cause.happened.evaluate(problem.values)) >= FEWEST_COMPETING:
             if problem.uncertain.keys().isdisjoint(main.reads):
                 likelihood = partial(_fixed, likelihood(problem.values))
-            name, slopes = f"exit with {cause.label}", _straight_slopes(problem, design)
-            found.append(Witness(name, design, slopes, main.form, likelihood, main.reads, True))
+            named = replace(like_main, name=f"exit with {cause.label}", cause=cause.label)
+            found.append(replace(named, likelihood=likelihood))
     return found
 
 

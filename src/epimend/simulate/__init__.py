@@ -1,6 +1,7 @@
 """Data with a known truth, and simulation studies."""
 
 from epimend.simulate.cohort import cohort
+from epimend.simulate.competing import fine_gray
 from epimend.simulate.dental import dental
 from epimend.simulate.designs import DESIGNS, run
 from epimend.simulate.hiv_cohort import hiv
@@ -20,6 +21,7 @@ __all__ = [
     "cohort",
     "consortium",
     "dental",
+    "fine_gray",
     "hiv",
     "meta",
     "rehearse",

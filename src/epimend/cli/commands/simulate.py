@@ -20,7 +20,8 @@ def command(
             metavar="DESIGN",
             help="hiv, meta, consortium or dental; or one study: curve, interaction, "
             "cox-quadratic, replicates, gold, detection-limit, misclassified, validated, "
-            "auxiliary, categories, skewed, skewed-outcome, change, risk-ratio or competing.",
+            "auxiliary, categories, skewed, skewed-outcome, change, risk-ratio, competing or "
+            "fine-gray.",
         ),
     ],
     runs: Annotated[int, o.option("How many data sets.", "N")] = 1000,
