@@ -21,6 +21,7 @@ from epimend.imputation.review import CHECKS
 from epimend.models.comparison import Analyses, Compared, attempted
 from epimend.models.curve import Curve, curve_of
 from epimend.models.fit import Fit, PooledFit
+from epimend.models.model import Model
 from epimend.models.questions import OfModel
 from epimend.models.result import Result
 from epimend.models.summary import Summary
@@ -45,10 +46,14 @@ class Analysis(OfModel, Compared):
         return self.fit.table(level=level)
 
     def summary(self) -> Summary:
-        about = self.fit.summary()
+        about = self.fit.summary().adding(*self.plan.cautions)
         if self.imputations is None:
             return about.adding(NothingImputed())
         return about.adding(*[CountChosen(PILOT_M, MOST_AUTOMATIC_M)] * (self.plan.m == "auto"))
+
+    @property
+    def model(self) -> Model:
+        return self.plan.model
 
     @property
     def terms(self) -> tuple[str, ...]:

@@ -10,14 +10,17 @@ from epimend.core.errors import EpimendError
 from epimend.data.design import Design
 from epimend.data.factors import Categorical
 from epimend.data.formula import Term, variables_of
+from epimend.data.groupings import are_small_sets
 from epimend.data.table import Table
+from epimend.facts.fact import Fact
+from epimend.facts.model import VisitsAbsent
+from epimend.imputation.longitudinal import time_design
 from epimend.imputation.options import Options, Structure
 from epimend.imputation.repeats import Repeats
 from epimend.models.model import Model
 from epimend.stats.codes import FEWEST_REPEATS, compact
 
 MOST_STRATA_AS_PREDICTORS = 100
-FEWEST_SETS, LARGEST_SET = 15, 15
 MOST_COMMON_TIMES = 24
 MOST_SLOPES = 2  # that the outcome gets unasked, where nothing orders the rows
 GLIMPSE = 500
@@ -27,8 +30,7 @@ ODD_ROWS = 0.02  # the share that may repeat a time, or be out of order
 def are_sets(stratum: Categorical, model: Model) -> bool:
     """Whether strata are too many or too small to have a column each."""
     count = len(stratum.levels)
-    small = count >= FEWEST_SETS and len(model.table) < LARGEST_SET * count
-    return small or count > MOST_STRATA_AS_PREDICTORS
+    return are_small_sets(count, len(model.table)) or count > MOST_STRATA_AS_PREDICTORS
 
 
 def repeats_of(
@@ -57,6 +59,21 @@ def repeats_of(
         terms = _varying_terms(model, Repeats(name, codes))
     slopes = Design(terms, table) if terms else None
     return Repeats(name, codes, time, None if time is None else table[time].values, slopes)
+
+
+def visits_absent(model: Model, options: Options, structure: Structure) -> list[Fact]:
+    """Drop-out can be imputed only in rows that are there. A mixed model needs none."""
+    if structure.cluster is None or model.formula.bars or model.response.is_survival:
+        return []
+    trend = time_design(options.time, model.table) if options.time else None
+    repeats = repeats_of(model.table, model, options, structure, trend)
+    if repeats is None or repeats.times is None or not (repeats.time and repeats.visits):
+        return []
+    timed = trend is not None or repeats.time in model.formula.variables
+    finished = len(np.unique(repeats.codes[repeats.times == repeats.times.max()]))
+    if not timed or model.table[repeats.time].kind == "nominal" or finished == repeats.count:
+        return []
+    return [VisitsAbsent(repeats.name, repeats.time, repeats.count - finished, repeats.count)]
 
 
 def _matched_sets(model: Model, options: Options) -> Repeats | None:
