@@ -5,7 +5,7 @@ from importlib import import_module
 from pkgutil import iter_modules
 
 import pytest
-from facts import of_imputation, of_studies  # noqa: F401  (their runs register themselves)
+from facts import of_competing, of_imputation, of_studies  # noqa: F401  (they register their runs)
 from facts.of_models import default
 from facts.runs import CD4, DATA, RUNS, analysed
 

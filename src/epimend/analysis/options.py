@@ -244,6 +244,14 @@ class TimeUpdatedCall(Kinds):
             "COLUMN",
         ),
     ]
+    competing: Annotated[
+        str | None,
+        Option(
+            "A condition on the people for an event that competes with it, which gives a column "
+            "named competing.",
+            "CONDITION",
+        ),
+    ] = None
     start: Annotated[
         str | None,
         Option(

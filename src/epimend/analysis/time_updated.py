@@ -16,6 +16,7 @@ from epimend.data.column import MISSING_WORDS, Column
 from epimend.data.quoting import takes_backticks
 from epimend.data.table import Table
 from epimend.models.families.outcomes import yes_or_no
+from epimend.models.families.survival import EMPTY_FOLLOW_UP
 from epimend.stats.risk_sets import time_ranks
 
 
@@ -75,16 +76,20 @@ def time_updated(call: TimeUpdatedCall) -> pd.DataFrame:
     names = _markers(people, visits, who, call.markers, {call.id, time})
     gaps = _gaps(call.gap, names)
     happened, event_name = yes_or_no(people, event), event if event in people else "event"
-    replaced = (stop, event, start) if start == "start" else (stop, event)
+    endings = {event_name: happened}
+    if call.competing is not None:
+        endings["competing"] = yes_or_no(people, call.competing) * (1 - happened)
+    replaced: tuple[str, ...] = (stop, event, start) if start == "start" else (stop, event)
+    replaced += ("competing",) * (call.competing == "competing")
     kept = [name for name in people.names if name not in replaced]
-    columns = [*kept, "start", "stop", event_name, *names]
+    columns = [*kept, "start", "stop", *endings, *names]
     if clashes := sorted({name for name in columns if columns.count(name) > 1}):
         raise DataError(f"The rows would have two columns named {listing(clashes)}. Rename one.")
     clock = Clock.of(entry, exit_, who, when, set(gaps.values()))
     if (backwards := clock.exits <= clock.entries).any():
         raise DataError(
             f"{stop!r} does not come after {start or 'zero'} in {people.name_rows(backwards)} of "
-            "the people. Correct or remove them."
+            f"the people. {EMPTY_FOLLOW_UP}"
         )
     order = np.argsort(clock.visits, kind="stable")
     measured = {name: _measured(visits, name, order, clock.visits) for name in names}
@@ -102,8 +107,9 @@ def time_updated(call: TimeUpdatedCall) -> pd.DataFrame:
     ends = np.where(last, clock.exits[person], np.roll(keys, -1))
     result = {name: people.series(name).array.take(person) for name in kept}
     result["start"], result["stop"] = (clock.times[x % len(clock.times)] for x in (keys, ends))
-    status = np.where(last, happened[person], 0)
-    result[event_name] = status if np.isnan(status).any() else status.astype(np.int64)
+    for name, ending in endings.items():
+        status = np.where(last, ending[person], 0)
+        result[name] = status if np.isnan(status).any() else status.astype(np.int64)
     for name, rows in measured.items():
         # An earlier person's values have all lapsed, at the latest when that person left.
         latest = np.searchsorted(clock.visits[rows], keys, side="right") - 1

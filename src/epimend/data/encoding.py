@@ -48,8 +48,9 @@ def encode(
         return column
     if (infinite := np.isinf(column.values).sum()) > 0:
         raise DataError(
-            f"{name!r} is infinite in {counted(infinite, 'row')}. Correct those values, or make "
-            "them missing."
+            f"{name!r} is infinite in {counted(infinite, 'row')}. Correct those values. Make "
+            "them missing only if they are unknown: the logarithm of a zero is not, so give that "
+            "column unlogged, with limits= (--limit)."
         )
     if limits:
         return replace(_censored(column, limits), kind="continuous")
@@ -162,6 +163,12 @@ def _bare(words: list[str], declared: bool, kind: str | None) -> list[str]:
     ]
 
 
+_UNDETECTED = (
+    "A result too low to detect is not missing: write it with its limit, as <5, and give limits= "
+    "(--limit)."
+)
+
+
 def _among_numbers(name: str, strays: dict[str, int], are_codes: bool) -> DataError:
     if UNCALCULATED in strays:
         return _uncalculated(name)
@@ -174,9 +181,10 @@ def _among_numbers(name: str, strays: dict[str, int], are_codes: bool) -> DataEr
     if not shown:
         return DataError(
             f"{name!r} holds words among its numbers, in {counted(len(strays), 'row')}. Sort the "
-            "column to find them, and correct or empty those cells."
+            f"column to find them, and correct or empty those cells. {_UNDETECTED}"
         )
-    return undeclared(name, f"text among its numbers: {listing(shown)}", shown[:20], "nominal")
+    error = undeclared(name, f"text among its numbers: {listing(shown)}", shown[:20], "nominal")
+    return DataError(f"{error} {_UNDETECTED}")
 
 
 def _uncalculated(name: str) -> DataError:

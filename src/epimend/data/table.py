@@ -263,7 +263,7 @@ class Table:
     def epoch_count(self, expression: Expression) -> float:
         return epoch_count(expression, lambda name: self[name].storage == "date")
 
-    def evaluate(self, expression: Expression) -> FloatArray:
+    def evaluate(self, expression: Expression, remedy: str = "") -> FloatArray:
         """The value of a numeric expression: NaN only where one of its columns is missing."""
         with np.errstate(all="ignore"):
             result = self.bind(expression).evaluate(self.values(expression.variables))
@@ -277,10 +277,12 @@ class Table:
             undefined &= ~self[name].missing
         if undefined.any():
             name = expression.variables[0]
+            remedy = remedy or (
+                f"Add an explicit offset, as in log({Name(name)} + 1), or give impute or analyze a "
+                f"detection limit, with limits={{{name!r}: limit}} (--limit)."
+            )
             raise DataError(
                 f"{expression} is undefined in {self.name_rows(undefined)}, where {name!r} is "
-                f"{listing(np.unique(self[name].values[undefined]).tolist(), 3)}. Add an explicit "
-                f"offset, as in log({Name(name)} + 1), or give impute or analyze a detection "
-                f"limit, with limits={{{name!r}: limit}} (--limit)."
+                f"{listing(np.unique(self[name].values[undefined]).tolist(), 3)}. {remedy}"
             )
         return result

@@ -171,7 +171,9 @@ class Assembly:
         if traced.sum() < FEWEST_REPEATS or not isinstance(time, Continuous):
             raise DataError(
                 f"Only {counted(traced.sum(), 'row')} with a {name!r} have a known outcome, too "
-                "few to impute the others from. Censor the untraced at their last contact."
+                "few to impute the others from. Censoring the untraced at their last contact "
+                "assumes that they fared like those who stayed, so report it beside the other "
+                "extreme, in which they all had the event then."
             )
         self.variables[time.name] = replace(
             time, recorded=np.where(untraced, np.nan, time.recorded)

@@ -146,7 +146,8 @@ def _as_noisy(
     if isinstance(reading, Continuous) and reading.censored.any():
         raise OptionError(
             f"Readings of {variable.name!r} beyond a detection limit cannot be calibrated on rows "
-            "unlike these. State the error's SD instead, or leave out limits=."
+            "unlike these. Validate some of the study's own rows or, only if the readings are "
+            "unbiased, state the error's SD instead."
         )
     corrected, variance = calibration.draw(None)
     known = ~np.isnan(exact)

@@ -157,7 +157,8 @@ class EmBootstrap:
         names = [p.variable.name for p in self.places if not moving[p.columns].max() < 1e-4]
         raise ConvergenceError(
             f"EM did not converge for {listing(names)}. Drop auxiliary variables that are rarely "
-            "observed together, or raise ridge=."
+            "observed together, or set ridge= to at most 1% of the rows; more would weaken every "
+            "association."
         )
 
 

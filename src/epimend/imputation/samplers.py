@@ -10,8 +10,8 @@ import numpy as np
 from epimend.core.arrays import FloatArray
 from epimend.core.errors import ConvergenceError, EpimendError, listing
 from epimend.core.parallel import parallel_map, single_threaded, stream
-from epimend.facts.fallbacks import MixedSlowly, Regularised, RidgeRaised
 from epimend.facts.competing import WeighedByCauses
+from epimend.facts.fallbacks import MixedSlowly, Regularised, RidgeRaised
 from epimend.facts.imputation import Gained, OutcomeMixed
 from epimend.imputation.account import Account, ColumnModel
 from epimend.imputation.choice import few_studies

@@ -169,8 +169,9 @@ class Step:
             return self.model(task, rng)
         except ConvergenceError as error:
             raise ConvergenceError(
-                f"Cannot impute {self.variable.name!r}: {error}. Give it fewer predictors "
-                "(predictors=) or another model (models=)."
+                f"Cannot impute {self.variable.name!r}: {error}. Merge its rare levels, give it "
+                "another model (models=), or leave out auxiliary columns. Every variable of the "
+                "analysis must stay among its predictors."
             ) from None
 
     def update(

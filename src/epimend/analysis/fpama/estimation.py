@@ -145,14 +145,14 @@ def _meta_analysed(term: str, estimates: FloatArray, covariances: FloatArray, me
     if (full := reported[:, 0].sum()) < FEWEST_FULL_STUDIES:
         raise DataError(
             f"Only {counted(full, 'study')} can give a fully adjusted estimate of {term!r}; "
-            f"relating it to the partially adjusted ones takes {FEWEST_FULL_STUDIES}. Drop the "
-            "least measured confounder, or impute it with analyze(), which assumes more."
+            f"relating it to the partially adjusted ones takes {FEWEST_FULL_STUDIES}. Impute the "
+            "confounders with analyze(), which assumes more. Dropping one leaves its bias in."
         )
     if (linked := reported[reported[:, 0]].sum(axis=0).min()) < FEWEST_FULL_STUDIES:
         raise DataError(
             f"Only {counted(linked, 'study')} with every confounder can correlate its fully and "
             f"partially adjusted estimates of {term!r}, and it takes {FEWEST_FULL_STUDIES}; the "
-            "rest are too small. Use fewer terms, or impute with analyze(), which assumes more."
+            "rest are too small. Impute with analyze(), which assumes more."
         )
     informative = reported.any(axis=1)
     fits = [

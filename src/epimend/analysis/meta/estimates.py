@@ -104,7 +104,13 @@ def _require_valid(
 ) -> None:
     """``own`` holds each estimate's variance or standard error, which ``kind`` names."""
     reported = ~np.isnan(values)
-    refuse(labels, ~reported.any(axis=1) | np.isinf(values).any(axis=1), "no finite estimate")
+    if (infinite := np.isinf(values).any(axis=1)).any():
+        raise DataError(
+            f"There is no finite estimate for {listing(np.array(labels)[infinite].tolist())}. If a "
+            "count of zero is the cause, add 0.5 to each cell of that study's table: leaving it "
+            "out would drop the most extreme result."
+        )
+    refuse(labels, ~reported.any(axis=1), "no finite estimate")
     invalid = reported & ~(np.isfinite(own) & (own > 0))
     refuse(labels, invalid.any(axis=1), f"a {kind} that is missing, infinite, zero or negative")
     if not reported.any(axis=0).all():

@@ -225,8 +225,8 @@ def _require_levels_validated(
         if levels := listing(unseen):
             raise DataError(
                 f"{factor.name!r} was never validated at {levels}, so the {measure.name} there is "
-                f"unknown. Merge that with another level, code it alike in both data sets, or give "
-                f"{measure.name}= a formula without it."
+                f"unknown. Merge that with another level, code it alike in both data sets or, only "
+                f"if it has no bearing on misreading, give {measure.name}= a formula without it."
             )
 
 
@@ -237,5 +237,6 @@ def _require_estimable(measure: Measure, design: Design, z: FloatArray) -> None:
         raise DataError(
             f"Among the validated rows, {listing(involved)} is constant or collinear, so its "
             f"effect on {measure.name} is unknown. Merge the levels that were never validated with "
-            f"others, or give {measure.name}= a formula without it."
+            f"others or, only if it has no bearing on misreading, give {measure.name}= a formula "
+            "without it."
         )

@@ -27,6 +27,7 @@ def command(
     rows, event = time_updated(*tables, **options), options["event"]
     remark = (
         f"{counted(len(rows), 'row')}. Analyse them as Surv(start, stop, "
-        f"{event if event in tables[0] else 'event'}), with --cluster {options['id']}."
+        f"{event if event in tables[0] else 'event'}), with --cluster {options['id']}"
+        f"{' and --competing competing' * bool(options['competing'])}."
     )
     return Findings(data=rows, remark=remark)

@@ -26,6 +26,10 @@ from epimend.stats.regression import Regression
 from epimend.stats.risk_sets import RiskSets, risk_sets
 
 Estimates = tuple[FloatArray, FloatArray]  # and their variances
+_NO_EXPOSURE = (
+    "Adding a constant would distort every rate. Remove the rows with neither time at risk nor an "
+    "event, and give the others their true time, such as half a day."
+)
 
 
 @dataclass(frozen=True)
@@ -92,7 +96,7 @@ class Response(ABC):
         self.variables = variables_of(*formula.outcome, *formula.offsets, *formula.strata)
         self.outcome_variables = variables_of(*formula.outcome)
         for offset in formula.offsets:
-            table.evaluate(offset)
+            table.evaluate(offset, _NO_EXPOSURE)
         self.offsets = [table.bind(offset) for offset in formula.offsets]
         self.strata = [_stratifier(expression, table) for expression in formula.strata]
         self.y, self.coding = self.read_outcome(table)

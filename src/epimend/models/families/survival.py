@@ -19,6 +19,10 @@ from epimend.stats.regression import regress
 from epimend.stats.risk_sets import SAME_TIME
 
 NO_HAZARD = -745.0  # a log hazard whose exponential is zero
+EMPTY_FOLLOW_UP = (
+    "Correct any that are in the wrong order. Give an event on the day of entry half a day, since "
+    "removing it would understate the risk; rows with neither time nor event can go."
+)
 
 
 def _risk(log_hazard: FloatArray) -> FloatArray:
@@ -124,6 +128,5 @@ def _check_times(table: Table, start: Expression | None, stop: Expression) -> No
     backwards = exits - entries <= SAME_TIME * np.nanmean(np.abs(exits))
     if backwards.any():
         raise DataError(
-            f"{stop} does not come after {start} in {table.name_rows(backwards)}. "
-            "Correct or remove them."
+            f"{stop} does not come after {start} in {table.name_rows(backwards)}. {EMPTY_FOLLOW_UP}"
         )

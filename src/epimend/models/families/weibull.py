@@ -73,7 +73,7 @@ def _check_weibull(formula: Formula, table: Table, event: Expression) -> None:
     if formula.strata or not formula.intercept:
         raise FormulaError(
             "A Weibull model has one baseline hazard, so it needs its intercept and cannot take "
-            "strata(). Add C(column) instead, or use Cox regression."
+            "strata(). Use Cox regression or, for a few large groups only, C(column)."
         )
     start, stop = formula.survival.start, formula.survival.stop
     if start is None:
