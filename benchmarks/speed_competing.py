@@ -1,21 +1,21 @@
 """Times Fine-Gray regression beside cmprsk::crr, and how the competing-risks calls scale.
 
-crr's cost grows at least as the square of the rows, so it runs once. Give a number of rows for a
-quicker comparison: python benchmarks/speed_competing.py 5000
+crr's variance would take it too long on 30,000 rows. There it is timed without one, which ours
+always has; the whole fits are compared on 3,000.
 """
-
-import sys
 
 import numpy as np
 from harness import report, run_r, seconds
 
 import epimend as em
 
-ROWS = int(sys.argv[1]) if len(sys.argv) > 1 else 30_000
+ROWS, ROWS_WITH_VARIANCE = 30_000, 3000
 FORMULA = "Surv(time, status == 1) ~ x + z"
 PEER = """
-took <- system.time(fit <- cmprsk::crr(data$time, data$status, data[c("x", "z")]))[["elapsed"]]
-answer(seconds = took, coef = unname(fit$coef), se = sqrt(diag(fit$var)))
+crr <- function(d, ...) cmprsk::crr(d$time, d$status, d[c("x", "z")], ...)
+whole <- system.time(fit <- crr(part))[["elapsed"]]
+bare <- system.time(crr(data, variance = FALSE))[["elapsed"]]
+answer(whole = whole, bare = bare, coef = unname(fit$coef), se = sqrt(diag(fit$var)))
 """
 JOBS = {
     "Fine-Gray": lambda data: em.fit(data, FORMULA, family="fine-gray"),
@@ -40,8 +40,10 @@ def main() -> None:
             "that for ten times as many (target at most 13)",
             flush=True,
         )
-    peer, ours = run_r(PEER, data=few), JOBS["Fine-Gray"](few)
-    report(f"Fine-Gray, {ROWS:,} rows", times["Fine-Gray"], "crr", peer["seconds"], 50)
+    part, fit = few[:ROWS_WITH_VARIANCE], JOBS["Fine-Gray"]
+    peer, ours = run_r(PEER, data=few, part=part), fit(part)
+    report(f"{ROWS:,} rows", times["Fine-Gray"], "crr without its variance", peer["bare"], 50)
+    report(f"{len(part):,} rows", seconds(lambda: fit(part)), "crr", peer["whole"], 50)
     gap = np.abs([ours.coef - peer["coef"], ours.se - peer["se"]]) / ours.se
     print(f"Estimates and errors differ by at most {gap.max():.2g} standard errors (target 0.01)")
 

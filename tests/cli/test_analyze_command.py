@@ -172,3 +172,19 @@ def test_a_mistake_is_one_message(run, arguments, message):
     status, output, error = run(*COHORT, *arguments)
     assert (status, output, error.count("\n")) == (2, "", 1)
     assert message in error
+
+
+def test_competing_events_from_the_command_and_a_plan(run):
+    made = em.simulate.fine_gray(200, seed=1)
+    em.write(made.complete, "people.csv")
+    start = "analyze", "people.csv", made.formula, "--cumulative-incidence", "1", "--times", "1"
+    outputs = "--table", "cumulative-incidence=risk.csv", "--save-plan", "plan.toml"
+    status, output, _ = run(*start, *outputs, "--family", "fine-gray", "--competing", "status == 2")
+    assert (status, "Subdistribution hazard ratio" in output) == (0, True)
+    everyone = made.complete, "Surv(time, status == 1) ~ 1"
+    same(pd.read_csv("risk.csv"), em.cumulative_incidence(*everyone, times=1).table())
+    plan = Path("plan.toml").read_text().replace('"status == 2"', "false")
+    Path("plan.toml").write_text(plan.replace("fine-gray", "cox"))
+    assert run("run", "plan.toml")[0] == 0
+    survival = em.kaplan_meier(*everyone, times=1).table()["estimate"].iloc[0]
+    assert pd.read_csv("risk.csv")["estimate"].iloc[0] == pytest.approx(1 - survival)

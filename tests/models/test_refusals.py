@@ -89,3 +89,20 @@ def test_imputation_does_not_hide_separation(data):
     data.loc[data["x"].isna(), "ill"] = np.arange(48) % 2
     with pytest.raises(em.DataError, match="'x' is infinite"):
         em.analyze(data, "ill ~ x", m=5, seed=1)
+
+
+@pytest.mark.parametrize(
+    ("formula", "advice"),
+    [
+        ("y ~ x + offset(log(t))", "constant would distort every rate"),
+        ("Surv(zero, t, y) ~ x", "event on the day of entry half a day"),
+        ("y ~ assay", "too low to detect is not missing"),
+        ("y ~ logged", "logarithm of a zero is not"),
+    ],
+)
+def test_advice_warns_against_the_repair_that_would_bias(formula, advice):
+    t = np.arange(20.0)
+    data = pd.DataFrame({"t": t, "zero": 0, "y": t % 2, "x": t % 3})
+    data = data.assign(assay=["ND", *map(str, t[1:])], logged=[-np.inf, *t[1:]])
+    with pytest.raises(em.DataError, match=advice):
+        em.fit(data, formula)

@@ -10,9 +10,24 @@ LIFETIME_RISK = 0.4  # where both covariates are zero
 
 
 def fine_gray(n: int = 2000, *, seed: Seed = None) -> Simulated:
-    """Proportional subdistribution hazards, after Fine and Gray (1999), so that neither cause's
-    own hazards are proportional. The exposure ``x`` is noisy, and missing more often after the
-    event."""
+    """A cohort with proportional subdistribution hazards, after Fine and Gray (1999).
+
+    Neither cause's own hazards are then proportional, as imputation takes them to be. The exposure
+    ``x`` is noisy, and missing more often in those with the event.
+
+    Parameters
+    ----------
+    n
+        People.
+    seed
+        Makes the result repeatable.
+
+    Examples
+    --------
+    >>> import epimend as em
+    >>> em.simulate.fine_gray(200, seed=1).formula
+    'Surv(time, status == 1) ~ x + z'
+    """
     require_sizes(n=n)
     rng = random_numbers(seed)
     x, z, reading = _exposure(n, rng)

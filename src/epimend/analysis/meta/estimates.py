@@ -106,9 +106,9 @@ def _require_valid(
     reported = ~np.isnan(values)
     if (infinite := np.isinf(values).any(axis=1)).any():
         raise DataError(
-            f"There is no finite estimate for {listing(np.array(labels)[infinite].tolist())}. If a "
-            "count of zero is the cause, add 0.5 to each cell of that study's table: leaving it "
-            "out would drop the most extreme result."
+            f"{labels[infinite.argmax()]!r} has an infinite estimate. If a count of zero is the "
+            "cause, add 0.5 to each cell of that study's table: to exclude it would drop the most "
+            "extreme result."
         )
     refuse(labels, ~reported.any(axis=1), "no finite estimate")
     invalid = reported & ~(np.isfinite(own) & (own > 0))
