@@ -97,9 +97,11 @@ class Cox(Outcome):
 
     def scores(self, X: FloatArray, coef: FloatArray, g: FloatArray | None = None) -> FloatArray:
         """With ``g``, a function of time given at each event, the scores for X * g instead."""
-        sets, at = self.sets, self.hazards(X, self.shifted(X @ coef))
-        g = np.ones(len(sets.rows)) if g is None else g
-        increments = at.increments * g
+        g = np.ones(len(self.sets.rows)) if g is None else g
+        return self.scores_at(X, self.hazards(X, self.shifted(X @ coef)), g)
+
+    def scores_at(self, X: FloatArray, at: Hazards, g: FloatArray) -> FloatArray:
+        sets, increments = self.sets, at.increments * g
         hazard, risk = self.lived_through(increments), self.weighted(at.risk)
         scores = np.empty(X.shape, order="F")
         for score, x, means in zip(scores.T, X.T, at.means.T, strict=True):

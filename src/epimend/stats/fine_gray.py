@@ -9,21 +9,21 @@ import numpy as np
 
 from epimend.core.arrays import FloatArray, IntArray
 from epimend.stats.cox import Cox, Hazards, sums_within
-from epimend.stats.risk_sets import RiskSets, time_ranks
+from epimend.stats.risk_sets import RiskSets
 
 
 class Censoring:
     """The product-limit estimate of remaining uncensored, within ``groups``."""
 
     def __init__(
-        self, stop: FloatArray, censored: FloatArray, weights: FloatArray, groups: IntArray | None
+        self, ranks: IntArray, censored: FloatArray, weights: FloatArray, groups: IntArray | None
     ) -> None:
         self.censored, self.weights = censored, weights
-        self.moments = ranks = time_ranks(stop)  # numbered by group, and then by time
+        self.moments = ranks  # numbered by group, and then by time
         self.groups = np.zeros(ranks.max() + 1, dtype=np.intp)
         if groups is not None:
-            keys, self.moments = np.unique(groups * len(stop) + ranks, return_inverse=True)
-            self.groups = keys // len(stop)
+            keys, self.moments = np.unique(groups * len(self.groups) + ranks, return_inverse=True)
+            self.groups = keys // len(self.groups)
         at_risk = _from_here(np.bincount(self.moments, weights).astype(float), self.groups)
         self.per_person = np.divide(1, at_risk, out=np.zeros(len(at_risk)), where=at_risk > 0)
         self.hazard = np.bincount(self.moments, weights * censored) * self.per_person
@@ -49,7 +49,6 @@ class FineGray(Cox):
     def __init__(
         self,
         sets: RiskSets,
-        stop: FloatArray,
         competing: FloatArray,
         weights: FloatArray | None = None,
         offset: FloatArray | None = None,
@@ -57,8 +56,8 @@ class FineGray(Cox):
         strata: IntArray | None = None,
     ) -> None:
         super().__init__(sets, weights, offset, efron=False)
-        censored, everyone = 1 - sets.event - competing, self.weighted(np.ones(len(stop)))
-        self.censoring = Censoring(stop, censored, everyone, censoring_groups)
+        censored, everyone = 1 - sets.event - competing, self.weighted(np.ones(len(competing)))
+        self.censoring = Censoring(sets.exit_ranks, censored, everyone, censoring_groups)
         # The rows that stay for some later event of their stratum, and the first such event.
         own = 0 if strata is None else strata
         self.stay = np.flatnonzero((np.append(sets.strata, -1)[sets.last] == own) & (competing > 0))
@@ -95,10 +94,10 @@ class FineGray(Cox):
         changes[self.sets.rows] = -of_events * self._over_stayers(of_rows)
         return changes
 
-    def scores(self, X: FloatArray, coef: FloatArray, g: FloatArray | None = None) -> FloatArray:
+    def scores_at(self, X: FloatArray, at: Hazards, g: FloatArray) -> FloatArray:
         """With each row's pull through the estimate of censoring."""
-        scores, at = super().scores(X, coef, g), self.hazards(X, self.shifted(X @ coef))
-        risk, steps = self.weighted(at.risk)[self.stay], at.increments * (1 if g is None else g)
+        scores = super().scores_at(X, at, g)
+        risk, steps = self.weighted(at.risk)[self.stay], at.increments * g
         for score, x, means in zip(scores.T, X.T, at.means.T, strict=True):
             changes = self._changes(risk * x[self.stay], steps) - self._changes(risk, steps * means)
             score += self.censoring.influence(changes)

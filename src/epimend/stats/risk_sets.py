@@ -21,6 +21,7 @@ class RiskSets:
     first: IntArray  # (n,)
     last: IntArray  # (n,)
     tie_starts: IntArray  # (K + 1,) bounds of the runs of tied events
+    exit_ranks: IntArray  # (n,) from one, and equal for ties
 
     @property
     def tie_sizes(self) -> IntArray:
@@ -67,7 +68,7 @@ def risk_sets(
     keys = exits[rows]
     tie_starts = np.append(np.flatnonzero(np.diff(keys, prepend=-1)), len(rows))
     first, last = _count_up_to(keys, entries), _count_up_to(keys, exits)
-    return RiskSets(event, rows, stop[rows], strata[rows], first, last, tie_starts)
+    return RiskSets(event, rows, stop[rows], strata[rows], first, last, tie_starts, ranks[:n])
 
 
 def _count_up_to(keys: IntArray, limits: IntArray) -> IntArray:

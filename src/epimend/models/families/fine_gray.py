@@ -44,10 +44,13 @@ class FineGrayResponse(CoxResponse):
 
         strata = self.strata_codes(values, groups)
         return FineGray(
-            self.risk_sets(values, weights, groups), self.follow_up(values)[0],
-            self.causes.happened.evaluate(values), weights, self.offset(values),
-            strata if self.censors_by_stratum else groups, strata,
-        )  # fmt: skip
+            self.risk_sets(values, weights, groups),
+            self.causes.happened.evaluate(values),
+            weights,
+            self.offset(values),
+            strata if self.censors_by_stratum else groups,
+            strata,
+        )
 
     def facts(self) -> list[Fact]:
         return [CompetingEvents(self.causes.labels), Subdistribution(self.censors_by_stratum)]
