@@ -78,7 +78,9 @@ class Cox(Outcome):
     def lived_through(self, increments: FloatArray) -> FloatArray:
         """Sum per-event increments over each row's time at risk, allowing for ties."""
         sets = self.sets
-        running = sums_within(increments, sets.strata)
+        running = np.zeros(len(increments) + 1)
+        # Starting afresh in each stratum keeps a small hazard from being lost beside a large one.
+        _sum_within(increments, sets.strata, running)
         total = running.take(self.joins)
         if self.late_entry:
             total -= running.take(self.goes)
@@ -136,18 +138,11 @@ class Cox(Outcome):
         return poisson_density(self.sets.event, baseline * np.exp(self.shifted(-at.peak + 0 * eta)))
 
 
-def sums_within(increments: FloatArray, strata: IntArray) -> FloatArray:
-    """Zero, and then running sums that start afresh in each stratum, which keeps a small hazard
-    from being lost beside a large one."""
-    running = np.zeros(len(increments) + 1)
-    _sum_within(increments, strata, running)
-    return running
-
-
 @compiled
 def _sum_within(increments: FloatArray, strata: IntArray, running: FloatArray) -> None:
+    total = 0.0
     for e in range(len(increments)):
-        running[e + 1] = increments[e] + (running[e] if strata[e] == strata[e - 1] else 0.0)
+        running[e + 1] = total = increments[e] + (total if strata[e] == strata[e - 1] else 0.0)
 
 
 @compiled
