@@ -4,6 +4,10 @@ crr's variance would take it too long on 30,000 rows. There it is timed without 
 always has; the whole fits are compared on 3,000.
 """
 
+import subprocess
+import sys
+from functools import partial
+
 import numpy as np
 from harness import report, run_r, seconds
 
@@ -28,13 +32,20 @@ JOBS = {
 }
 
 
+def cohort(rows):
+    return em.simulate.fine_gray(rows, seed=1).complete
+
+
+def afresh(name, rows):
+    """In a process of its own, as the memory that one size frees would speed up the other."""
+    command = [sys.executable, __file__, name, str(rows)]
+    return float(subprocess.run(command, check=True, capture_output=True).stdout)
+
+
 def main() -> None:
-    few, many = (em.simulate.fine_gray(n, seed=1).complete for n in (ROWS, 10 * ROWS))
-    times = {}
-    for name, job in JOBS.items():
-        times[name], longer = (
-            seconds(lambda data=data, job=job: job(data)) for data in (few, many)
-        )
+    few, times = cohort(ROWS), {}
+    for name in JOBS:
+        times[name], longer = afresh(name, ROWS), afresh(name, 10 * ROWS)
         print(
             f"{name}: {times[name]:.4g} s for {ROWS:,} rows, and {longer / times[name]:.1f} times "
             "that for ten times as many (target at most 13)",
@@ -49,4 +60,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    if len(sys.argv) > 1:
+        print(seconds(partial(JOBS[sys.argv[1]], cohort(int(sys.argv[2])))))
+    else:
+        main()
