@@ -26,7 +26,7 @@ import epimend as em
 @says(
     "TruthDrawn", "CountChosen", "SmoothStandIns", "HazardAsPredictor", "ImputedFor",
     ModelFitted=f"Cox regression model {CD4} to 300 rows ({EVENTS} events)",
-    EventsTied="handled by Efron's method",
+    EventsTied="handled by Efron's method (Efron 1977)",
     GapsFilled=f"cd4 ({GAPS.sum()} rows, {GAPS.mean():.1%}), and were imputed as missing at "
     "random.",
     Imputed="2 imputations (seed 1) by chained equations compatible with the analysis model",

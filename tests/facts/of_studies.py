@@ -21,7 +21,8 @@ import epimend as em
 
 @says(
     "OrderOverruled", AcrossStudies="imputed on its own (Burgess", FittedByStudy="and 4 studies",
-    MetaAnalysed="estimated by REML and with modified Hartung-Knapp", PredictionIntervals="Higgins",
+    MetaAnalysed="by REML and with modified Hartung-Knapp confidence intervals (Knapp and",
+    PredictionIntervals="Higgins",
     PoolingOrder="within each study, before the meta-analysis",
 )  # fmt: skip
 def studies_on_their_own():

@@ -200,6 +200,7 @@ def test_complete_studies_are_compared_at_the_same_knots():
 
 def test_complete_studies_are_never_compared_against_another_reference():
     data = DATA.assign(group=DATA["group"].mask((STUDY <= 4) & (DATA["group"] == "a"), "b"))
-    table = em.analyze(data, "y ~ x + group + w", study="study", cycles=2, **QUICK).compare()
+    options = {"study": "study", "applies": {"w": True}, "cycles": 2}  # no one in group a has w
+    table = em.analyze(data, "y ~ x + group + w", **options, **QUICK).compare()
     assert np.isnan(table.loc["group[c]", ("complete studies", "estimate")])
     assert "lack the reference level of group" in table.attrs["notes"][0]

@@ -8,7 +8,7 @@ from scipy.special import expit
 import epimend as em
 from epimend.simulate.scenarios import hidden
 from epimend.stats.flexible.residuals import Residuals
-from epimend.stats.glm import Binomial
+from epimend.stats.glm import Binomial, Gaussian
 from epimend.stats.mixed import fit_mixed
 from epimend.stats.mixed_gibbs import Layout, MixedChain, Numbers
 
@@ -119,15 +119,15 @@ def test_a_shift_for_one_arm():
         em.impute(study.data, shifts={"y | arm == 2": 1}, **options)
 
 
-@pytest.mark.parametrize(("family", "groups", "size"), [("gaussian", 500, 3), ("binomial", 40, 50)])
+@pytest.mark.parametrize(("family", "groups", "size"), [(Gaussian, 500, 3), (Binomial, 40, 50)])
 def test_the_sampler_has_the_likelihood_s_centre_and_spread(family, groups, size):
     rng, codes = np.random.default_rng(1), np.repeat(np.arange(groups), size)
     n = len(codes)
     X = np.column_stack([np.ones(n), rng.normal(size=n), rng.normal(size=groups)[codes]])
     eta = X @ [0, 0.5, 0.5] + rng.normal(size=groups)[codes]
-    y = rng.normal(eta) if family == "gaussian" else 1.0 * (rng.random(n) < expit(eta))
+    y = rng.normal(eta) if family is Gaussian else 1.0 * (rng.random(n) < expit(eta))
     response = Numbers(y, Residuals(), np.empty((0, n)))
-    if family == "binomial":
+    if family is Binomial:
         response = lambda eta: Binomial(y).row_density(eta, None, rng)  # noqa: E731
     state, draws = None, []
     for _ in range(400):

@@ -14,6 +14,8 @@ REFERENCES = {
     "Medicine 32:4499–4514.",
     "Carroll et al. 2006": "Carroll RJ, Ruppert D, Stefanski LA, Crainiceanu CM (2006). "
     "Measurement Error in Nonlinear Models: A Modern Perspective, 2nd edition. Chapman & Hall/CRC.",
+    "Efron 1977": "Efron B (1977). The efficiency of Cox's likelihood function for censored data. "
+    "Journal of the American Statistical Association 72:557–565.",
     "Eilers and Marx 1996": "Eilers PHC, Marx BD (1996). Flexible smoothing with B-splines and "
     "penalties. Statistical Science 11:89–121.",
     "Enders et al. 2020": "Enders CK, Du H, Keller BT (2020). A model-based imputation procedure "
@@ -42,6 +44,8 @@ REFERENCES = {
     "incomplete observations. Journal of the American Statistical Association 53:457–481.",
     "Keogh and Bartlett 2019": "Keogh RH, Bartlett JW (2019). Measurement error as a missing "
     "data problem. arXiv:1910.06443.",
+    "Knapp and Hartung 2003": "Knapp G, Hartung J (2003). Improved tests for a random effects "
+    "meta-regression with a single covariate. Statistics in Medicine 22:2693–2710.",
     "Li et al. 1991": "Li KH, Raghunathan TE, Rubin DB (1991). Large-sample significance levels "
     "from multiply imputed data using moment-based statistics and an F reference distribution. "
     "Journal of the American Statistical Association 86:1065–1073.",

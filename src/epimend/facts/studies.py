@@ -48,10 +48,11 @@ class MetaAnalysed(Fact):
                 "Study estimates were pooled by inverse-variance fixed-effect meta-analysis, with "
                 "normal confidence intervals."
             )
+        source = f" {cite('Knapp and Hartung 2003')}" if self.interval == "hk" else ""
         return (
             "Study estimates were pooled by random-effects meta-analysis, with the between-study "
             f"variance estimated by {_ESTIMATORS[self.method]} and with {self._intervals()} "
-            "confidence intervals."
+            f"confidence intervals{source}."
         )
 
     def _intervals(self) -> str:

@@ -134,7 +134,8 @@ class Imputer:
         if is_amount(column, self.problem.options):
             # A count of zero may come back from its working scale a rounding error short.
             self.raised += [name] * bool((cells < -1e-9 * column.support[-1]).any())
-            cells = non_negative(variable, column, cells)
+            priors = any(key[1] == name for key in self.problem.options.priors)
+            cells = non_negative(variable, column, cells, priors)
         if shifts := [x for x in self.problem.shifts if x.scale.name == name]:
             return reduce(partial(shifted, variable), shifts, cells)
         exact = not (variable.latent or name in self.corrected)

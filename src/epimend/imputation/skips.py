@@ -40,7 +40,8 @@ class Skips:
     def condition(self, name: str, among: Collection[str] | None = None) -> Expression | None:
         """Outside which the column is never observed: the test that explains most of its blanks,
         and any that explain more among the rest."""
-        column, tests = self.table[name], []
+        column = self.table[name]
+        tests: list[Expression] = []
         if not column.gaps.any():
             return None
         others = [

@@ -25,13 +25,16 @@ def is_amount(column: Column, options: Options) -> bool:
     return shown and not chosen and column.storage in ("number", "duration")
 
 
-def non_negative(variable: Continuous, column: Column, cells: FloatArray) -> FloatArray:
+def non_negative(
+    variable: Continuous, column: Column, cells: FloatArray, priors: bool
+) -> FloatArray:
     """(imputations, cells). Merely raising the negative ones would raise the mean and narrow the
     spread, so the rest are stretched to keep both."""
     floor, observed = column.support[0] / 2, column.observed
     matched = len(observed) >= FEWEST_FOR_MATCHING and is_heaped(observed) and not variable.latent
     for draws in (draws for draws in cells if draws.min() < 0):
-        if matched or variable.censored.any():  # those must stay the values, or below the limit
+        # Those must stay the observed values, below the limit, or where their priors put them.
+        if matched or variable.censored.any() or priors:
             draws[draws < 0] = column.support[0] if matched else floor
         else:
             draws[:] = floor + _stretched(draws - floor)

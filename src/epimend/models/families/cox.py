@@ -21,7 +21,8 @@ class EventsTied(Fact):
         return f"Tied times by {self.method.title()}'s method."
 
     def prose(self, cite: Cite) -> str:
-        return f"Tied event times were handled by {self.method.title()}'s method."
+        source = f" {cite('Efron 1977')}" if self.method == "efron" else ""
+        return f"Tied event times were handled by {self.method.title()}'s method{source}."
 
 
 class CoxResponse(SurvivalResponse):
