@@ -295,3 +295,12 @@ def test_amounts_are_never_negative_and_keep_their_mean_and_spread(rows):
     assert free.min() < 0 <= kept.min()
     np.testing.assert_allclose(kept.mean(axis=1), free.mean(axis=1))
     np.testing.assert_allclose(kept.std(axis=1), free.std(axis=1))
+
+
+def test_mending_negative_gaps_leaves_close_readings_alone():
+    data = em.simulate.hiv(300, seed=1).data
+    imputations = em.impute(data, errors={"cd4": 0.5}, m=4, seed=1)
+    assert any("kept non-negative" in note for note in imputations.notes)
+    for completed in imputations:
+        assert completed["cd4"].min() >= 0
+        assert (completed["cd4"] - data["cd4"]).abs().max() < 5 * 0.5

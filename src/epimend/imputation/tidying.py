@@ -1,5 +1,7 @@
 """Gives drawn numbers the form of the column's own: never negative, and whole, where those are."""
 
+from itertools import product
+
 import numpy as np
 from pandas.api import types
 from scipy.optimize import brentq
@@ -32,12 +34,16 @@ def non_negative(
     spread, so the rest are stretched to keep both."""
     floor, observed = column.support[0] / 2, column.observed
     matched = len(observed) >= FEWEST_FOR_MATCHING and is_heaped(observed) and not variable.latent
-    for draws in (draws for draws in cells if draws.min() < 0):
+    # Apart, or what the gaps need would move cells that a close reading has all but settled.
+    gaps = np.isnan(variable.recorded[variable.rows])
+    for draws, part in product(cells, (gaps, ~gaps)):
+        if not (low := part & (draws < 0)).any():
+            continue
         # Those must stay the observed values, below the limit, or where their priors put them.
-        if matched or variable.censored.any() or priors:
-            draws[draws < 0] = column.support[0] if matched else floor
+        if matched or variable.censored.any() or (priors and part is not gaps):
+            draws[low] = column.support[0] if matched else floor
         else:
-            draws[:] = floor + _stretched(draws - floor)
+            draws[part] = floor + _stretched(draws[part] - floor)
     return cells
 
 
