@@ -1,13 +1,20 @@
 """The papers that Methods paragraphs cite, by the name under which they are cited."""
 
 REFERENCES = {
+    "Aalen and Johansen 1978": "Aalen OO, Johansen S (1978). An empirical transition matrix for "
+    "non-homogeneous Markov chains based on censored observations. Scandinavian Journal of "
+    "Statistics.",
     "Barnard and Rubin 1999": "Barnard J, Rubin DB (1999). Small-sample degrees of freedom with "
     "multiple imputation. Biometrika 86:948–955.",
+    "Bartlett and Taylor 2016": "Bartlett JW, Taylor JMG (2016). Missing covariates in competing "
+    "risks analysis. Biostatistics.",
     "Bartlett et al. 2015": "Bartlett JW, Seaman SR, White IR, Carpenter JR (2015). Multiple "
     "imputation of covariates by fully conditional specification: accommodating the substantive "
     "model. Statistical Methods in Medical Research 24:462–487.",
     "Bell and McCaffrey 2002": "Bell RM, McCaffrey DF (2002). Bias reduction in standard errors "
     "for linear regression with multi-stage samples. Survey Methodology.",
+    "Benichou and Gail 1990": "Benichou J, Gail MH (1990). Estimates of absolute cause-specific "
+    "risk in cohort studies. Biometrics.",
     "Binder 1983": "Binder DA (1983). On the variances of asymptotically normal estimators from "
     "complex surveys. International Statistical Review.",
     "Blackwell et al. 2017": "Blackwell M, Honaker J, King G (2017). A unified approach to "
@@ -18,6 +25,8 @@ REFERENCES = {
     "Medicine 32:4499–4514.",
     "Carroll et al. 2006": "Carroll RJ, Ruppert D, Stefanski LA, Crainiceanu CM (2006). "
     "Measurement Error in Nonlinear Models: A Modern Perspective, 2nd edition. Chapman & Hall/CRC.",
+    "Efron 1977": "Efron B (1977). The efficiency of Cox's likelihood function for censored data. "
+    "Journal of the American Statistical Association 72:557–565.",
     "Eilers and Marx 1996": "Eilers PHC, Marx BD (1996). Flexible smoothing with B-splines and "
     "penalties. Statistical Science 11:89–121.",
     "Enders et al. 2020": "Enders CK, Du H, Keller BT (2020). A model-based imputation procedure "
@@ -26,6 +35,8 @@ REFERENCES = {
     "Fibrinogen Studies Collaboration 2009": "Fibrinogen Studies Collaboration (2009). "
     "Systematically missing confounders in individual participant data meta-analysis of "
     "observational cohort studies. Statistics in Medicine 28:1218–1237.",
+    "Fine and Gray 1999": "Fine JP, Gray RJ (1999). A proportional hazards model for the "
+    "subdistribution of a competing risk. Journal of the American Statistical Association.",
     "Firth 1993": "Firth D (1993). Bias reduction of maximum likelihood estimates. Biometrika "
     "80:27–38.",
     "Gelman and Rubin 1992": "Gelman A, Rubin DB (1992). Inference from iterative simulation "
@@ -46,6 +57,8 @@ REFERENCES = {
     "incomplete observations. Journal of the American Statistical Association 53:457–481.",
     "Keogh and Bartlett 2019": "Keogh RH, Bartlett JW (2019). Measurement error as a missing "
     "data problem. arXiv:1910.06443.",
+    "Knapp and Hartung 2003": "Knapp G, Hartung J (2003). Improved tests for a random effects "
+    "meta-regression with a single covariate. Statistics in Medicine 22:2693–2710.",
     "Li et al. 1991": "Li KH, Raghunathan TE, Rubin DB (1991). Large-sample significance levels "
     "from multiply imputed data using moment-based statistics and an F reference distribution. "
     "Journal of the American Statistical Association 86:1065–1073.",

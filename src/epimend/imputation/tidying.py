@@ -1,5 +1,7 @@
 """Gives drawn numbers the form of the column's own: never negative, and whole, where those are."""
 
+from itertools import product
+
 import numpy as np
 from pandas.api import types
 from scipy.optimize import brentq
@@ -25,16 +27,23 @@ def is_amount(column: Column, options: Options) -> bool:
     return shown and not chosen and column.storage in ("number", "duration")
 
 
-def non_negative(variable: Continuous, column: Column, cells: FloatArray) -> FloatArray:
+def non_negative(
+    variable: Continuous, column: Column, cells: FloatArray, priors: bool
+) -> FloatArray:
     """(imputations, cells). Merely raising the negative ones would raise the mean and narrow the
     spread, so the rest are stretched to keep both."""
     floor, observed = column.support[0] / 2, column.observed
     matched = len(observed) >= FEWEST_FOR_MATCHING and is_heaped(observed) and not variable.latent
-    for draws in (draws for draws in cells if draws.min() < 0):
-        if matched or variable.censored.any():  # those must stay the values, or below the limit
-            draws[draws < 0] = column.support[0] if matched else floor
+    # Apart, or what the gaps need would move cells that a close reading has all but settled.
+    gaps = np.isnan(variable.recorded[variable.rows])
+    for draws, part in product(cells, (gaps, ~gaps)):
+        if not (low := part & (draws < 0)).any():
+            continue
+        # Those must stay the observed values, below the limit, or where their priors put them.
+        if matched or variable.censored.any() or (priors and part is not gaps):
+            draws[low] = column.support[0] if matched else floor
         else:
-            draws[:] = floor + _stretched(draws - floor)
+            draws[part] = floor + _stretched(draws[part] - floor)
     return cells
 
 

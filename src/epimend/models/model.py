@@ -36,6 +36,7 @@ from epimend.facts.sampling import (
     SurveyDesign,
 )
 from epimend.models.families import NAMES, family_named
+from epimend.models.families.causes import with_competing
 from epimend.models.families.response import Response
 from epimend.models.options import Fitting
 from epimend.models.sampling import takes_sandwich
@@ -76,7 +77,7 @@ class Specification(Fitting):
 class Model:
     def __init__(self, specification: Specification, table: Table) -> None:
         self.specification, self.table = specification, table
-        self.formula = formula = specification.formula
+        self.formula = formula = with_competing(specification.formula, specification.competing)
         for name in formula.measured:
             if table[name].kind == "empty":
                 raise DataError(f"{name!r} has no values at all. Remove it from the formula.")

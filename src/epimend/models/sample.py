@@ -147,9 +147,7 @@ class Sample:
 
     def fitted(self, found: Regression) -> Fitted:
         found = replace(found, units=self.units)  # which a fit does not carry about
-        return Fitted(
-            self.likelihood, self.matrix, self.outcome_values, self.clusters, self.penalty, found
-        )
+        return Fitted(self.likelihood, self.matrix, self.outcome_values, self.penalty, found)
 
     @property
     def penalty(self) -> FloatArray | None:

@@ -55,15 +55,20 @@ class Cox(Outcome):
 
     def hazards(self, X: FloatArray, eta: FloatArray) -> Hazards:
         """``eta`` includes the offset."""
-        sets, peak = self.sets, eta.max()
+        peak = eta.max()
         risk = np.exp(eta - peak)
+        sums = self.risk_sums(X, self.weighted(risk))
+        return Hazards(peak, risk, sums[0], (sums[1:] / sums[0]).T, self.deaths / sums[0])
+
+    def risk_sums(self, X: FloatArray, risk: FloatArray) -> FloatArray:
+        """(1 + p, E): of ``risk``, and of it times each column, over each event's risk set."""
+        sets = self.sets
         sums = np.zeros((X.shape[1] + 1, len(sets.rows) + 1))
         _sum_risk_sets(
-            np.ascontiguousarray(X.T), self.weighted(risk), self.joins.view(np.uintp),
+            np.ascontiguousarray(X.T), risk, self.joins.view(np.uintp),
             self.goes.view(np.uintp), sets.rows, sets.strata, sets.tie_starts, self.gone, sums,
         )  # fmt: skip
-        totals = sums[0, 1:]
-        return Hazards(peak, risk, totals, (sums[1:, 1:] / totals).T, self.deaths / totals)
+        return sums[:, 1:]
 
     def shifted(self, eta: FloatArray) -> FloatArray:
         return eta if self.offset is None else eta + self.offset
@@ -92,9 +97,11 @@ class Cox(Outcome):
 
     def scores(self, X: FloatArray, coef: FloatArray, g: FloatArray | None = None) -> FloatArray:
         """With ``g``, a function of time given at each event, the scores for X * g instead."""
-        sets, at = self.sets, self.hazards(X, self.shifted(X @ coef))
-        g = np.ones(len(sets.rows)) if g is None else g
-        increments = at.increments * g
+        g = np.ones(len(self.sets.rows)) if g is None else g
+        return self.scores_at(X, self.hazards(X, self.shifted(X @ coef)), g)
+
+    def scores_at(self, X: FloatArray, at: Hazards, g: FloatArray) -> FloatArray:
+        sets, increments = self.sets, at.increments * g
         hazard, risk = self.lived_through(increments), self.weighted(at.risk)
         scores = np.empty(X.shape, order="F")
         for score, x, means in zip(scores.T, X.T, at.means.T, strict=True):
@@ -112,6 +119,12 @@ class Cox(Outcome):
     def baselines(self) -> IntArray | None:
         strata = self.sets.strata  # a row that is never at risk may have any
         return strata.take(self.sets.first, mode="clip") if strata[0] != strata[-1] else None
+
+    def baseline_influence(self, at: Hazards, g: FloatArray) -> FloatArray:
+        """Each row's weighted pull on ``g @ at.increments``, at fixed coefficients."""
+        own = -at.risk * self.lived_through(g * at.increments / at.totals)
+        own[self.sets.rows] += self.sets.tie_means(g / at.totals)
+        return self.weighted(own)
 
     def total_score(self, X: FloatArray, coef: FloatArray, multipliers: FloatArray) -> FloatArray:
         """Risk-set means of the multipliers stand in for those of every column."""
@@ -135,8 +148,9 @@ class Cox(Outcome):
 
 @compiled
 def _sum_within(increments: FloatArray, strata: IntArray, running: FloatArray) -> None:
+    total = 0.0
     for e in range(len(increments)):
-        running[e + 1] = increments[e] + (running[e] if strata[e] == strata[e - 1] else 0.0)
+        running[e + 1] = total = increments[e] + (total if strata[e] == strata[e - 1] else 0.0)
 
 
 @compiled

@@ -10,6 +10,7 @@ from epimend.stats.cox import Cox
 from epimend.stats.linalg import cholesky, inverse
 from epimend.stats.regression import Regression
 from epimend.stats.risk_sets import SAME_TIME
+from epimend.stats.units import by_unit
 
 
 @dataclass(frozen=True)
@@ -26,15 +27,16 @@ def cumulative_hazards(
     new: NewPeople,
     times: FloatArray,
     penalty: FloatArray | None = None,
+    robust: bool = False,
 ) -> tuple[FloatArray, FloatArray]:
     """Estimates and variances, (people, times), allowing for error in the baseline and in the
-    coefficients: by Tsiatis (1981), or with weights or clusters by the infinitesimal jackknife.
+    coefficients: by Tsiatis (1981), or if ``robust`` by the infinitesimal jackknife.
     """
     sets, at = cox.sets, cox.hazards(X, cox.shifted(X @ fit.coef))
-    pulls, by_unit = None, np.asarray if fit.units is None else fit.units.deviations
-    if cox.weights is not None or fit.units is not None:
+    pulls = None
+    if robust:
         information = cox.derivatives(X, fit.coef).information + (0 if penalty is None else penalty)
-        pulls = by_unit(cox.scores(X, fit.coef)) @ inverse(cholesky(information))
+        pulls = by_unit(fit.units, cox.scores(X, fit.coef)) @ inverse(cholesky(information))
     steps = np.column_stack([np.ones(len(at.totals)), 1 / at.totals, at.means])
     steps *= at.increments[:, None]
     hazard, variance = np.zeros((2, len(new.X), len(times)))
@@ -48,9 +50,7 @@ def cumulative_hazards(
             if pulls is not None:
                 counted = np.zeros(len(at.totals))
                 counted[begin : begin + counts[k]] = 1
-                own = -at.risk * cox.lived_through(counted * at.increments / at.totals)
-                own[sets.rows] += sets.tie_means(counted / at.totals)
-                own = by_unit(cox.weighted(own)[:, None])[:, 0]
+                own = by_unit(fit.units, cox.baseline_influence(at, counted)[:, None])[:, 0]
                 spread = own @ own + 2 * gradient @ (own @ pulls)
             hazard[people, k] = baseline
             variance[people, k] = spread + ((gradient @ fit.cov) * gradient).sum(axis=1)

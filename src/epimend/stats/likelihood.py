@@ -72,6 +72,7 @@ class Likelihood(ABC):
 class Outcome(Likelihood):
     """A likelihood with one linear predictor: the model of an analysis."""
 
+    is_likelihood = True  # so that its information is the variance of its score
     independent: IntArray | None = None  # the groups of rows that are, if rows themselves are not
 
     @abstractmethod

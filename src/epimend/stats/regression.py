@@ -79,6 +79,9 @@ def regress(
         blind = None if found.blind is None else dispersion * found.blind
         # A penalty's share of the variance allows for the bias that it brings (Wahba 1983).
         cov = found.cov + dispersion * shrunk @ cov
+    elif not likelihood.is_likelihood:  # its own variance is a plain sandwich
+        pulls = likelihood.scores(X, best.coef) @ cov
+        cov = gram(pulls) + shrunk @ cov
     else:
         pulls = likelihood.scores(X, best.coef) @ cov if influence else None
         cov = dispersion * cov

@@ -10,7 +10,7 @@ from epimend.stats.glm import Glm
 from epimend.stats.leverage import ClusterLeverage, LastStep, RowLeverage
 from epimend.stats.likelihood import Outcome
 from epimend.stats.linalg import gram, quadratic
-from epimend.stats.units import Units
+from epimend.stats.units import Units, by_unit
 
 BLIND_SHARE = 1e-3  # of a coefficient's variance, which may go unseen
 FEWEST_SURVEY_DF = 8  # an estimate that rests on so few units has not the design's df
@@ -53,7 +53,7 @@ def sandwich(
         cov = bread @ gram(X, step.residuals**2 * leverage.inflation) @ bread
     else:
         scores = np.multiply(X, step.residuals[:, None]) if is_plain else likelihood.scores(X, coef)
-        pulls = (scores if units is None else units.deviations(scores)) @ bread
+        pulls = by_unit(units, scores) @ bread
         if not is_survey:
             pulls[:, :p] += leverage.hidden_pulls()[:, :p]
         cov = gram(pulls)

@@ -70,3 +70,8 @@ class Units:
         sizes = np.bincount(self.strata)[self.strata, None]
         means = Units(self.strata).totals(totals)[self.strata] / sizes
         return (totals - means * (sizes > 1)) * np.sqrt(sizes / np.maximum(sizes - 1, 1))
+
+
+def by_unit(units: Units | None, values: FloatArray) -> FloatArray:
+    """Their deviations; without units, each row is one."""
+    return values if units is None else units.deviations(values)

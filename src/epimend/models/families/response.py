@@ -2,8 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import ClassVar
+from copy import copy
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from epimend.data.factors import Categorical
 from epimend.data.formula import Formula, variables_of
 from epimend.data.table import Table
 from epimend.facts.fact import Fact
+from epimend.models.families.causes import Causes
 from epimend.models.options import Fitting
 from epimend.stats.likelihood import Outcome
 from epimend.stats.linalg import quadratic
@@ -24,6 +26,10 @@ from epimend.stats.regression import Regression
 from epimend.stats.risk_sets import RiskSets, risk_sets
 
 Estimates = tuple[FloatArray, FloatArray]  # and their variances
+_NO_EXPOSURE = (
+    "Adding a constant would distort every rate. Remove the rows with neither time at risk nor an "
+    "event, and give the others their true time, such as half a day."
+)
 
 
 @dataclass(frozen=True)
@@ -43,9 +49,9 @@ class Fitted:
     likelihood: Outcome
     matrix: DesignMatrix
     values: Values  # of the response's variables
-    clusters: IntArray | None
     penalty: FloatArray | None
     found: Regression
+    further: dict[Any, Any] = field(default_factory=dict)  # fits that a family has made since
 
 
 @dataclass(frozen=True)
@@ -79,6 +85,7 @@ class Response(ABC):
 
     start: Expression | None = None
     stop: Expression | None = None
+    causes = Causes()  # that compete with the event
     levels: tuple[str, ...] = ()  # of an ordered outcome, each of which is predicted
 
     def __init__(
@@ -89,7 +96,7 @@ class Response(ABC):
         self.variables = variables_of(*formula.outcome, *formula.offsets, *formula.strata)
         self.outcome_variables = variables_of(*formula.outcome)
         for offset in formula.offsets:
-            table.evaluate(offset)
+            table.evaluate(offset, _NO_EXPOSURE)
         self.offsets = [table.bind(offset) for offset in formula.offsets]
         self.strata = [_stratifier(expression, table) for expression in formula.strata]
         self.y, self.coding = self.read_outcome(table)
@@ -131,6 +138,10 @@ class Response(ABC):
         eta = X @ fitted.found.coef
         return eta if offset is None else eta + offset, quadratic(X, fitted.found.cov)
 
+    def prediction_facts(self, fitted: Fitted) -> list[Fact]:
+        """What else ``predicted`` took, in one data set."""
+        return []
+
     def linked(self, estimates: FloatArray, variances: FloatArray) -> Estimates:
         """Every data set's predictions, on the scale of ``link``."""
         return estimates, variances
@@ -145,6 +156,12 @@ class Response(ABC):
         return self.name
 
     @property
+    def needs_sandwich(self) -> bool:
+        own = self.options
+        sampled = own.cluster or own.survey_strata or self.weights is not None
+        return bool(sampled or own.variance == "sandwich")
+
+    @property
     def counts_events(self) -> bool:
         return self.is_binary or self.is_survival
 
@@ -155,6 +172,12 @@ class Response(ABC):
         if not self.offsets:
             return None
         return np.sum([offset.evaluate(values) for offset in self.offsets], axis=0)
+
+    def of_event(self, happened: Expression) -> Self:
+        """The same follow-up with another event, of which an offset does not speak."""
+        other = copy(self)
+        other.y, other.offsets = happened, []
+        return other
 
     def follow_up(self, values: Values) -> tuple[FloatArray, FloatArray, FloatArray | None]:
         """Each row's exit time, event indicator and any entry time."""
