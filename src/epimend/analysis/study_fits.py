@@ -32,6 +32,7 @@ REASONS = (
 )
 # A variance estimated from the scatter on fewer df gives a weight whose expectation is infinite.
 FEWEST_DF = 3
+FEWEST_TERM_DF = 1.5  # a sandwich gives a category of two rows or clusters about one
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class StudyFit:
     cov: FloatArray  # (p, p)
     status: IntArray  # (p,)
     df: float
+    term_df: FloatArray  # (p,) no more than that
     influence: FloatArray | None = None  # (units, p)
     start: FloatArray | None = None  # for a fit to similar data
 
@@ -53,7 +55,7 @@ class StudyFits:
     estimates: FloatArray
     variances: FloatArray
     status: IntArray
-    df: FloatArray  # (imputations, studies)
+    df: FloatArray
     sizes: IntArray  # (studies,)
     events: float
 
@@ -101,17 +103,17 @@ def fit_study(
         if pulls is not None and penalised.influence is not None:
             pulls = np.where(replaced, penalised.influence[:, :p], pulls[:, :p])
         status[replaced] = FIRTH
-    if found.df is not None:
-        status[np.isnan(found.df)] = TOO_FEW_CLUSTERS if model.clusters else TOO_FEW_ROWS
+    own_df = np.full(p, np.inf) if found.df is None else found.df
+    status[~(own_df >= FEWEST_TERM_DF)] = TOO_FEW_CLUSTERS if model.clusters else TOO_FEW_ROWS
     if found.relations.size:
         status[sample.involved(found.relations)[:p]] = NO_CONTRAST
     start = None if status.any() else found.coef
     df = min(max(found.residual_df, 1), spare_clusters)
-    return StudyFit(coef, cov, status, df, pulls, start)
+    return StudyFit(coef, cov, status, df, np.fmin(own_df, df), pulls, start)
 
 
 def _nothing(p: int, reason: int) -> StudyFit:
-    return StudyFit(np.zeros(p), np.zeros((p, p)), np.full(p, reason), 1)
+    return StudyFit(np.zeros(p), np.zeros((p, p)), np.full(p, reason), 1, np.ones(p))
 
 
 def relations_among(sample: Sample) -> FloatArray:
@@ -168,7 +170,7 @@ def fit_studies(source: Source, studies: Groups, workers: int | None) -> StudyFi
     fits += parallel_map(partial(fit_all, starts), range(1, source.m), workers, "Fitting studies")
     coef, cov, status, df = (
         np.array([[getattr(fit, name) for fit in each] for each in fits])
-        for name in ("coef", "cov", "status", "df")
+        for name in ("coef", "cov", "status", "term_df")
     )
     unscale = first.matrix.unscale
     variances = ((unscale @ cov) * unscale).sum(axis=-1)

@@ -32,10 +32,10 @@ def two_stage_of(source: Source, study: str, pooling: Pooling, workers: int | No
     order = valid and (valid if pooling.order == "auto" else pooling.order)
     estimates, variances, status = fits.estimates[0], fits.variances[0], fits.status.max(axis=0)
     fmi = mc_error = None
-    has_df = model.response.is_linear or model.units is not None
-    own_df = np.where(has_df, fits.df[0, :, None], np.inf)
+    has_df = model.response.is_linear or model.robust
+    own_df = np.where(has_df, fits.df[0], np.inf)
     if order:
-        each = rubin(fits.estimates, fits.variances, fits.df.mean(axis=0)[:, None])
+        each = rubin(fits.estimates, fits.variances, fits.df.mean(axis=0))
         estimates, variances, own_df = each.estimate, each.total, each.df
     if (absent := np.isnan(estimates).all(axis=0)).any():
         _refuse_terms(source, studies, absent, status)
