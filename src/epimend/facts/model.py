@@ -1,7 +1,7 @@
 """Facts about the analysis model, and about the rows that it was fitted to."""
 
 from epimend.core.errors import counted, listing
-from epimend.facts.fact import Cite, Exclusion, Fact, Fallback, Names, Note
+from epimend.facts.fact import Cite, Exclusion, Fact, Names, Note
 
 Counts = tuple[tuple[str, int], ...]
 
@@ -83,42 +83,12 @@ class SplinePenalised(Fact):
         )
 
 
-class RandomEffects(Fact):
-    column: str
-    groups: int
-    method: str
-
-    def brief(self) -> str:
-        return (
-            f"Random effects for {counted(self.groups, 'group')} of {self.column}, by "
-            f"{self.method}; t intervals allow for the number of groups."
-        )
-
-    def prose(self, cite: Cite) -> str:
-        return (
-            f"It had random effects for {counted(self.groups, 'group')} of {self.column} and was "
-            f"fitted by {self.method}, with t intervals that allow for the number of groups."
-        )
-
-
 class WeakPrior(Fact):
     def brief(self) -> str:
         return "A weak normal prior on the fixed effects stands in for Firth's."
 
     def prose(self, cite: Cite) -> str:
         return "The fixed effects had a weak normal prior."
-
-
-class EffectsAbsorbed(Fallback):
-    effects: Names
-
-    def brief(self) -> str:
-        return f"The fixed effects absorb the random {listing(self.effects)}; its variance is zero."
-
-
-class SingularVariance(Fallback):
-    def brief(self) -> str:
-        return "A variance was estimated at zero, or a correlation at ±1."
 
 
 class EventChosen(Exclusion):

@@ -1,12 +1,14 @@
 """The variance components of a mixed model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from epimend.core.arrays import FloatArray
+from epimend.models.tables import require_level
+from epimend.stats.mixed_precision import Precision
 
 
 @dataclass(frozen=True)
@@ -14,6 +16,11 @@ class VarianceComponents:
     effects: tuple[str, ...]
     between: FloatArray  # (q, q)
     residual: float | None  # a variance; only linear models have one
+    precision: Precision
+
+    @property
+    def variances(self) -> FloatArray:
+        return np.append(self.between.diagonal(), [] if self.residual is None else self.residual)
 
     @classmethod
     def pooled(cls, each: Sequence["VarianceComponents"]) -> "VarianceComponents":
@@ -23,14 +30,17 @@ class VarianceComponents:
         correlation = np.nan_to_num(_correlation(between.mean(axis=0)))
         residuals = [one.residual for one in each if one.residual is not None]
         residual = float(np.sqrt(residuals).mean() ** 2) if residuals else None
-        return replace(each[0], between=correlation * np.outer(sd, sd), residual=residual)
+        variances = np.array([one.variances for one in each])
+        precision = Precision.pooled([one.precision for one in each], variances)
+        return cls(each[0].effects, correlation * np.outer(sd, sd), residual, precision)
 
-    def table(self) -> pd.DataFrame:
-        variances = dict(zip(self.effects, self.between.diagonal(), strict=True))
-        if self.residual is not None:
-            variances["Residual"] = self.residual
-        table = pd.Series(variances, name="variance").rename_axis("effect").to_frame()
-        table["sd"] = np.sqrt(table["variance"])
+    def table(self, level: float = 0.95) -> pd.DataFrame:
+        require_level(level)
+        names = pd.Index(
+            [*self.effects, *["Residual"] * (self.residual is not None)], name="effect"
+        )
+        table = pd.DataFrame({"variance": self.variances, "sd": np.sqrt(self.variances)}, names)
+        table["sd_low"], table["sd_high"] = np.sqrt(self.precision.limits(self.variances, level))
         correlation = _correlation(self.between)
         for k, effect in enumerate(self.effects):
             if self.between[k + 1 :, k].any():

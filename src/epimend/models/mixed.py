@@ -3,82 +3,36 @@
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from itertools import compress
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
-from epimend.core.arrays import FloatArray, IntArray, Rows
-from epimend.core.errors import DataError, FormulaError, OptionError, counted, listing
-from epimend.data.design import Design
+from epimend.core.arrays import FloatArray, IntArray
 from epimend.data.expression import Values
 from epimend.facts.fact import Fact
-from epimend.facts.model import EffectsAbsorbed, RandomEffects, SingularVariance, WeakPrior
+from epimend.facts.mixed import (
+    EffectsAbsorbed,
+    LaplaceRough,
+    QuadratureUnsettled,
+    RandomEffects,
+    SingularVariance,
+)
+from epimend.facts.model import WeakPrior
 from epimend.models.components import VarianceComponents
 from epimend.models.fit import Fit
 from epimend.models.model import Model
+from epimend.models.random_part import RandomPart
 from epimend.models.sample import Sample
 from epimend.models.summary import Summary
-from epimend.stats.codes import compact
 from epimend.stats.glm import Glm
 from epimend.stats.linalg import dependence, gram
-from epimend.stats.mixed import MixedFit, SeparationError, fit_mixed
+from epimend.stats.mixed import MixedEstimates, SeparationError, fit_mixed
+from epimend.stats.mixed_quadrature import RULES
 from epimend.stats.posterior import weak_prior
+from epimend.stats.regression import regress
 
-
-@dataclass(frozen=True)
-class RandomPart:
-    name: str
-    groups: IntArray
-    designs: tuple[Design, ...]  # one for each bar
-    blocks: tuple[tuple[int, ...], ...]  # of correlated effects
-
-    @classmethod
-    def of(cls, model: Model, rows: Rows) -> "RandomPart":
-        formula, specification = model.formula, model.specification
-        groupings = {group for bar in formula.bars for group in bar.groups}
-        if len(groupings) > 1:
-            raise FormulaError(
-                f"Random effects can have one grouping factor here, not "
-                f"{listing(sorted(map(':'.join, groupings)))}. Give the others fixed effects, as "
-                "in C(examiner)."
-            )
-        if (
-            not model.response.takes_random_effects
-            or specification.weights
-            or specification.cluster
-        ):
-            raise OptionError(
-                "Random effects cannot be combined with a Surv() outcome, weights= or cluster=. "
-                "Remove the bar, and use study= for a two-stage analysis or strata(study)."
-            )
-        designs = tuple(Design(bar.terms, model.table, bar.intercept) for bar in formula.bars)
-        blocks: list[tuple[int, ...]] = []
-        start = 0
-        for bar, design in zip(formula.bars, designs, strict=True):
-            columns = tuple(range(start, start := start + len(design.names)))
-            blocks += [(column,) for column in columns] if bar.independent else [columns]
-        groups = model.table.groups(*groupings.pop())
-        part = cls(groups.name, compact(groups.codes[rows]), designs, tuple(blocks))
-        if len(set(part.effects)) < len(part.effects) or not all(blocks):
-            raise FormulaError(
-                "Each random effect must appear once. Leave the intercept out of further bars, "
-                "as in (1 | study) + (0 + x | study)."
-            )
-        if not 1 <= part.groups.max() < len(part.groups) - model.response.is_linear:
-            raise DataError(
-                f"Random effects need several groups with several rows, but {groups.name!r} has "
-                f"{counted(part.groups.max() + 1, 'group')}. Fit the model without the bar, as "
-                "for a single study."
-            )
-        return part
-
-    @property
-    def effects(self) -> tuple[str, ...]:
-        return tuple(name for design in self.designs for name in design.names)
-
-    def matrix(self, values: Values, rows: Rows) -> FloatArray:
-        part = {name: values[name][rows] for design in self.designs for name in design.variables}
-        return np.hstack([design.matrix(part, len(self.groups)) for design in self.designs])
+# Beyond this roughness, the error of the Laplace approximation may show in a paper.
+WORTH_A_CAUTION = 0.5
 
 
 @dataclass(frozen=True)
@@ -99,51 +53,103 @@ class MixedSample:
         Z = self.random.matrix(values, self.fixed.rows)
         return replace(self, fixed=self.fixed.updated(values, changed), Z=Z)
 
-    def fit(self, start: MixedFit | None = None) -> tuple[Fit, MixedFit]:
-        fixed, random = self.fixed, self.random
-        model, X, outcome = fixed.model, fixed.matrix.X, fixed.likelihood
-        assert isinstance(outcome, Glm)
-        if start is None:
-            fixed.require_estimable(dependence(gram(X), size=np.full(X.shape[1], len(X))).relations)
+    def fit(self, start: MixedEstimates | None = None) -> tuple[Fit, MixedEstimates]:
+        fixed, model, X = self.fixed, self.fixed.model, self.fixed.matrix.X
         penalised = model.specification.penalty is not None and not model.response.is_linear
         # Degrees of freedom belong to coefficients, so fit those in the user's own units.
         rescale = np.linalg.inv(fixed.matrix.unscale)
-        prior = rescale.T @ weak_prior(X, fixed.matrix.indicator) @ rescale if penalised else None
-        raw = X * fixed.matrix.spread + fixed.matrix.centre
+        prior = weak_prior(X, fixed.matrix.indicator) if penalised else None
+        rough = self._without_effects(prior, start)
         try:
-            found = fit_mixed(
-                raw, self.Z, outcome.y, random.groups, type(outcome), blocks=random.blocks,
-                reml=model.specification.reml, offset=outcome.offset, start=start,
-                penalty=prior, terms=model.design.names,
+            found = self._estimated(
+                X * fixed.matrix.spread + fixed.matrix.centre,
+                None if prior is None else rescale.T @ prior @ rescale, start, rough,
             )  # fmt: skip
         except SeparationError as error:
             raise fixed.separation(error.columns) from None
+        assert found.precision is not None
         residual = found.residual_variance if model.response.is_linear else None
+        size = fixed.events if model.response.is_survival else len(X)
         fit = Fit(
             terms=tuple(model.design.names),
             coef=found.coef,
             cov=found.cov,
             df=found.df,
-            df_complete=np.minimum(found.df, len(X) - X.shape[1]),
+            df_complete=np.minimum(found.df, max(size - X.shape[1], 1)),
             about=self._describe(found, penalised),
             model=model,
-            components=VarianceComponents(random.effects, found.between, residual),
+            components=VarianceComponents(
+                self.random.effects, found.between, residual, found.precision
+            ),
         )
         return fit, found
 
-    def _describe(self, found: MixedFit, penalised: bool) -> Summary:
+    def _without_effects(
+        self, prior: FloatArray | None, start: MixedEstimates | None
+    ) -> FloatArray | None:
+        """Check the fixed effects. A survival model's need a fit for that, which is returned."""
+        fixed, X = self.fixed, self.fixed.matrix.X
+        if isinstance(fixed.likelihood, Glm):
+            if start is None:
+                size = np.full(X.shape[1], len(X))
+                fixed.require_estimable(dependence(gram(X), size=size).relations)
+            return None
+        found = regress(fixed.likelihood, X, penalty=prior)
+        fixed.require_estimable(found.relations)
+        if found.diverged.any():
+            raise fixed.separation(found.diverged)
+        return fixed.matrix.unscale @ found.coef
+
+    def _estimated(
+        self, X: FloatArray, prior: FloatArray | None, start: Any, rough: FloatArray | None
+    ) -> MixedEstimates:
+        # numba is slow to load, so only the models that need it import it.
+        model, outcome, blocks = self.fixed.model, self.fixed.likelihood, self.random.blocks
+        own, factors = model.specification, list(self.random.factors.values())
+        shared: dict[str, Any] = {"terms": model.design.names, "penalty": prior, "start": start}
+        if not isinstance(outcome, Glm):
+            from epimend.stats.cox import Cox
+            from epimend.stats.mixed_frailty import fit_frailty
+
+            assert type(outcome) is Cox and rough is not None
+            return fit_frailty(outcome, X, self.Z, factors[0], rough, blocks=blocks, **shared)
+        shared |= {"reml": own.reml, "offset": outcome.offset}
+        if len(factors) > 1:
+            from epimend.stats.mixed_factors import fit_factors
+
+            return fit_factors(X, outcome.y, factors, type(outcome), **shared)
+        return fit_mixed(
+            X, self.Z, outcome.y, factors[0], type(outcome), blocks=blocks, inference=True,
+            quadrature=own.quadrature, **shared,
+        )  # fmt: skip
+
+    def _describe(self, found: MixedEstimates, penalised: bool) -> Summary:
         model, random = self.fixed.model, self.random
-        response, method = model.response, "the Laplace approximation"
-        if response.is_linear:
-            method = "REML" if model.specification.reml else "maximum likelihood"
+        response = model.response
+        kind = "frailty" if response.is_survival else "mixed"
+        sizes = tuple((name, int(codes.max()) + 1) for name, codes in random.factors.items())
         facts: list[Fact] = [
-            model.stated(len(random.groups), self.fixed.events, "mixed"),
-            RandomEffects(random.name, int(random.groups.max()) + 1, method),
+            model.stated(len(self.Z), self.fixed.events, kind),
+            *response.facts() * response.is_survival,
+            RandomEffects(sizes, self._method(found)),
             *[WeakPrior()] * penalised,
             *model.sampling(),
         ]
+        if found.roughness > WORTH_A_CAUTION:
+            offered = len(sizes) == 1 and not response.is_survival and len(found.between) in RULES
+            facts.append(QuadratureUnsettled() if found.nodes > 1 else LaplaceRough(offered))
         if not found.estimable.all():
             facts.append(EffectsAbsorbed(tuple(compress(random.effects, ~found.estimable))))
         elif found.singular:
             facts.append(SingularVariance())
-        return Summary(response.title("mixed model"), response.ratio, tuple(facts))
+        return Summary(response.title(f"{kind} model"), response.ratio, tuple(facts))
+
+    def _method(self, found: MixedEstimates) -> str:
+        model = self.fixed.model
+        if model.response.is_linear:
+            return "REML" if model.specification.reml else "maximum likelihood"
+        if model.response.is_survival:
+            return "penalised partial likelihood with the Laplace approximation"
+        if found.nodes == 1:
+            return "the Laplace approximation"
+        return f"adaptive Gauss-Hermite quadrature with {found.nodes} nodes for each effect"

@@ -49,6 +49,15 @@ class Fitting(Penalising):
     reml: Annotated[
         bool, Option("For linear mixed models: REML, or maximum likelihood.", "", "--reml/--ml")
     ] = True
+    quadrature: Annotated[
+        bool,
+        Option(
+            "For logistic and Poisson mixed models: quadrature where it matters, or always the "
+            "Laplace approximation.",
+            "",
+            "--quadrature/--laplace",
+        ),
+    ] = True
 
 
 class OfFormula(Group):

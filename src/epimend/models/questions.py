@@ -179,8 +179,13 @@ class OfModel(Result):
 
         return proportional_hazards(self._one_model("A test of proportional hazards"), transform)
 
-    def variance_components(self) -> pd.DataFrame:
+    def variance_components(self, level: float = 0.95) -> pd.DataFrame:
         """The variance, SD and correlations of each random effect, and of the residuals.
+
+        Parameters
+        ----------
+        level
+            Of the intervals for the SDs.
 
         Examples
         --------
@@ -190,7 +195,7 @@ class OfModel(Result):
         """
         if (components := self._one_model("A variance component").components) is None:
             raise OptionError("This model has no random effects. Add some, as in (1 | study).")
-        return components.table()
+        return components.table(level)
 
     def shape(self, level: float = 0.95) -> pd.DataFrame:
         """The shape of a Weibull model: above 1, the hazard rises with time.

@@ -1,12 +1,11 @@
 """Studies with structure: repeated visits, skipped questions, and validation on other people."""
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from epimend.analysis.fitting import fit
 from epimend.core.arrays import FloatArray
 from epimend.core.errors import require_choice
 from epimend.imputation.errors import Error
@@ -80,13 +79,6 @@ def _grouped(family: str, size: int, n: int, rng: Rng) -> dict[str, FloatArray]:
     return {"id": person, "y": draws[family](), "x": x, "baseline": baseline, "z": z}
 
 
-@cache
-def _laplace_truth(size: int) -> pd.Series:
-    """What the fit gives in a huge study, as Laplace's approximation has a bias of its own."""
-    everyone = pd.DataFrame(_grouped("binomial", size, 1_500_000, np.random.default_rng(0)))
-    return fit(everyone, _MIXED).table()["estimate"].drop("Intercept")
-
-
 def _covariates(family: str, size: int, n: int, rng: Rng) -> Simulated:
     """The gaps depend on ``z`` or on nothing, so that complete cases are valid too."""
     complete = _grouped(family, size, n, rng)
@@ -95,8 +87,7 @@ def _covariates(family: str, size: int, n: int, rng: Rng) -> Simulated:
         "x": hidden(complete["x"], 0.7 * complete["z"] - 0.9, rng),
         "baseline": np.repeat(hidden(baseline, 0 * baseline - 1.4, rng), size),
     }
-    truth = _laplace_truth(size) if family == "binomial" and size < 10 else _EFFECTS
-    return simulated(_MIXED, truth, complete, recorded, family=family)
+    return simulated(_MIXED, _EFFECTS, complete, recorded, family=family)
 
 
 def _skipped(n: int, rng: Rng) -> Simulated:

@@ -78,13 +78,18 @@ class Chart:
             square = block[:, None], block
             values, vectors, failed = lapack.dsygv(between[square], information[square], itype=2)
             if failed:
-                raise _unsettled()
+                raise unsettled()
             axes[square], variances[block] = vectors[:, ::-1], values[::-1]
         return cls(axes, np.sqrt(np.maximum(variances, 0)))
 
     def covariance(self) -> FloatArray:
         root = self.axes * self.sd
         return root @ root.T
+
+    def tidy(self, blocks: Blocks) -> tuple[FloatArray, bool]:
+        """The covariance with negligible variances at exactly zero, and whether there are any."""
+        kept = self.sd**2 > NEGLIGIBLE_VARIANCE
+        return Chart(self.axes, self.sd * kept).covariance(), not kept[blocks.j].all()
 
     def moved(self, step: FloatArray, blocks: Blocks) -> FloatArray:
         factor = np.diag(self.sd)
@@ -131,6 +136,12 @@ class Maximum(Generic[P]):
     singular: bool
     cov_root: FloatArray  # F with F F' the inverse information of (coefficients, Δ)
 
+    def moves(self, blocks: Blocks) -> FloatArray:
+        """(r, q, q) independent errors of the covariance, each of one standard error."""
+        axes, errors = self.chart.axes, self.cov_root[len(self.cov_root) - len(blocks.i) :]
+        half = (axes[:, blocks.i] * errors.T[:, None]) @ (axes * self.chart.sd)[:, blocks.j].T
+        return half + half.mT
+
 
 def maximise(point: P, blocks: Blocks, tolerance: float) -> Maximum[P]:
     """Climb from ``point`` until a further step promises under ``tolerance`` in loglik."""
@@ -139,8 +150,8 @@ def maximise(point: P, blocks: Blocks, tolerance: float) -> Maximum[P]:
         gradient, hessian = chart_derivatives(point.slopes(chart.axes, blocks), chart, blocks)
         curvatures, directions, failed = lapack.dsyevd(-hessian)
         if failed:
-            raise _unsettled()
-        lengths, gain = _step_lengths(gradient @ directions, curvatures)
+            raise unsettled()
+        lengths, gain = step_lengths(gradient @ directions, curvatures)
         if gain > tolerance:
             higher = _line_search(point, chart, blocks, directions @ lengths)
             if higher is not None:
@@ -148,12 +159,13 @@ def maximise(point: P, blocks: Blocks, tolerance: float) -> Maximum[P]:
                 continue
         if not gain < max(tolerance, GAIN_LOST_IN_ROUNDING):
             break
-        kept = chart.sd**2 > NEGLIGIBLE_VARIANCE
-        between = Chart(chart.axes, chart.sd * kept).covariance()
-        # A flat direction is a variance that the data cannot identify; it is held fixed.
-        cov_root = directions / np.sqrt(np.where(curvatures > FLAT, curvatures, np.inf))
-        return Maximum(point, chart, between, not kept[blocks.j].all(), cov_root)
-    raise _unsettled()
+        return Maximum(point, chart, *chart.tidy(blocks), covariance_root(curvatures, directions))
+    raise unsettled()
+
+
+def covariance_root(curvatures: FloatArray, directions: FloatArray) -> FloatArray:
+    """A flat direction is a variance that the data cannot identify; it is held fixed."""
+    return directions / np.sqrt(np.where(curvatures > FLAT, curvatures, np.inf))
 
 
 def chart_derivatives(
@@ -168,7 +180,7 @@ def chart_derivatives(
     return gradient, hessian
 
 
-def _step_lengths(slopes: FloatArray, curvatures: FloatArray) -> tuple[FloatArray, float]:
+def step_lengths(slopes: FloatArray, curvatures: FloatArray) -> tuple[FloatArray, float]:
     """How far to go along each eigenvector, and the gain that promises."""
     steepness = np.abs(slopes)
     newton = np.minimum(steepness / np.maximum(np.abs(curvatures), FLAT), LONGEST_STEP)
@@ -187,7 +199,7 @@ def _line_search(point: P, chart: Chart, blocks: Blocks, step: FloatArray) -> P 
     return None
 
 
-def _unsettled() -> ConvergenceError:
+def unsettled() -> ConvergenceError:
     return ConvergenceError(
         "The between-study covariance did not settle: the studies hold too little information "
         "for it. Make the effects independent of each other, or let fewer of them vary."

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 
 import numpy as np
@@ -12,18 +12,23 @@ from epimend.core.arrays import BoolArray, FloatArray, IntArray
 from epimend.core.errors import ConvergenceError, DataError, OptionError, listing
 from epimend.stats.covariance_search import Chart
 from epimend.stats.glm import Binomial, Gaussian, Glm, Poisson
+from epimend.stats.likelihood import Outcome
 from epimend.stats.mixed_design import TOLERANCE, MixedDesign, Solution, Tiles, normal_modes
 from epimend.stats.mixed_laplace import (
     FAMILIES,
     LaplaceModel,
     find_modes,
     fit_laplace,
+    laplace_roughness,
     modes_not_found,
 )
 from epimend.stats.mixed_linear import fit_linear
+from epimend.stats.mixed_precision import Precision
+from epimend.stats.mixed_quadrature import RULES, fit_quadrature
 from epimend.stats.regression import regress
 
 STARTING_VARIANCE = 0.1
+LAPLACE_SUFFICES = 0.03  # up to this roughness
 
 
 class SeparationError(DataError):
@@ -40,18 +45,25 @@ class RandomEffects:
     covariances: FloatArray  # (K, q, q) given the data and all parameters
 
 
-@dataclass(frozen=True)
-class MixedFit:
+@dataclass(frozen=True, kw_only=True)
+class MixedEstimates:
     coef: FloatArray  # (p,)
     cov: FloatArray  # (p, p)
     df: FloatArray  # (p,) infinite where the normal distribution serves
     between: FloatArray  # (q, q)
     residual_variance: float  # one unless the model is linear
-    modes: FloatArray  # (K, q)
-    conditional_covariances: FloatArray  # (K, q, q)
     loglik: float  # restricted under REML
     singular: bool  # a variance is zero, or random effects are perfectly correlated
     estimable: BoolArray  # (q,) false where fixed effects absorb an effect; its variance is then 0
+    precision: Precision | None = None  # of the variances, and then of any residual variance
+    nodes: int = 1  # of quadrature along each axis; one is Laplace's approximation
+    roughness: float = 0.0  # see ``mixed_design.roughness``; infinite if no two rules agreed
+
+
+@dataclass(frozen=True, kw_only=True)
+class MixedFit(MixedEstimates):
+    modes: FloatArray  # (K, q)
+    conditional_covariances: FloatArray  # (K, q, q)
 
 
 def fit_mixed(
@@ -68,6 +80,8 @@ def fit_mixed(
     n_groups: int | None = None,
     penalty: FloatArray | None = None,
     terms: Sequence[str] | None = None,
+    inference: bool = False,
+    quadrature: bool = False,
 ) -> MixedFit:
     """Fit g(E y) = X β + Z b + offset, with b ~ N(0, between) in each group.
 
@@ -80,7 +94,7 @@ def fit_mixed(
     groups : (n,) array
         Codes below ``n_groups``, in any order; some may have no rows.
     family : Gaussian, Binomial or Poisson
-        The last two use the Laplace approximation, and ignore ``reml``.
+        The last two start with the Laplace approximation, and ignore ``reml``.
     blocks : lists of Z's columns
         Effects are correlated within a block and independent between; by default one block.
     start : MixedFit, optional
@@ -89,9 +103,12 @@ def fit_mixed(
         The precision of a normal prior at zero for β, over the residual variance if linear.
         It keeps separated and dependent columns estimable.
     terms : names of X's columns, for errors
+    inference : whether to work out ``precision`` and ``roughness``
+    quadrature : with ``inference``, whether to go on by quadrature where Laplace's is rough
+        A ``start`` settles this, so that all imputations are fitted alike.
     """
     p, q = X.shape[1], Z.shape[1]
-    _require_valid(X, Z, y, family, offset)
+    require_valid(X, Z, y, family, offset)
     blocks = [range(q)] if blocks is None else blocks
     if sorted(k for block in blocks for k in block) != list(range(q)):
         raise OptionError(f"blocks must name each of the {q} random effects exactly once.")
@@ -105,14 +122,25 @@ def fit_mixed(
 
     if family is Gaussian:
         response = design.tiles.lay(y if offset is None else y - offset)
-        ratio = None if start is None else _between(start, design) / start.residual_variance
+        ratio = None if start is None else between_in(design, start) / start.residual_variance
         solution = fit_linear(design, response, reml, ratio)
     else:
         laid_offset = 0.0 if offset is None else design.tiles.lay(offset)
         model = LaplaceModel(FAMILIES[family], design, design.tiles.lay(y), laid_offset)
         warm = None if start is None else _from_earlier_fit(model, start)
-        solution = warm or _from_cold(model, _pooled(model, X, y, offset, prior, terms))
+        outcome = model.family.glm(y, offset=offset)
+        solution = warm or _from_cold(model, pooled_start(outcome, X, design, prior, terms))
+        if inference and solution.nodes == 1:
+            solution = replace(solution, roughness=laplace_roughness(model, solution))
+            needed = start.nodes > 1 if start else solution.roughness > LAPLACE_SUFFICES
+            if quadrature and needed and design.estimable.sum() in RULES:
+                solution = fit_quadrature(model, solution.coef, solution.between)
+    return in_callers_units(solution, design, inference, n_groups)
 
+
+def in_callers_units(
+    solution: Solution, design: MixedDesign, inference: bool, n_groups: int | None = None
+) -> MixedFit:
     to_coef, to_effects = design.to_coef, design.to_effects
     between = _transformed(solution.between, to_effects)
     effects = _for_all_groups(
@@ -129,7 +157,21 @@ def fit_mixed(
         loglik=solution.loglik,
         singular=solution.singular,
         estimable=design.estimable,
+        precision=_precision(solution, between, design) if inference else None,
+        nodes=solution.nodes,
+        roughness=solution.roughness,
     )
+
+
+def _precision(solution: Solution, between: FloatArray, design: MixedDesign) -> Precision:
+    to_effects = design.to_effects
+    marginal = _transformed(solution.marginal, _inverse(to_effects).T)
+    own = Precision.of(
+        between, _transformed(solution.moves, to_effects), marginal, design.estimable
+    )
+    if solution.residual_moves is None:
+        return own
+    return Precision.joined([own, Precision.of_residual(solution.residual_moves)])
 
 
 def random_effects(
@@ -146,7 +188,7 @@ def random_effects(
     n_groups: int | None = None,
 ) -> RandomEffects:
     """Each group's conditional mode and covariance at given parameters, which may be singular."""
-    _require_valid(X, Z, y, family, offset)
+    require_valid(X, Z, y, family, offset)
     if len(groups) == 0:
         k = n_groups or 0
         return RandomEffects(np.zeros((k, len(between))), np.tile(between, (k, 1, 1)))
@@ -172,7 +214,7 @@ def random_effects(
     return _for_all_groups(modes, conditional, root, between, tiles, n_groups)
 
 
-def _require_valid(
+def require_valid(
     X: FloatArray, Z: FloatArray, y: FloatArray, family: type[Glm], offset: FloatArray | None
 ) -> None:
     if not all(np.isfinite(values).all() for values in (X, Z, y, offset) if values is not None):
@@ -207,7 +249,7 @@ def _for_all_groups(
     return effects
 
 
-def _between(start: MixedFit, design: MixedDesign) -> FloatArray:
+def between_in(design: MixedDesign, start: MixedFit) -> FloatArray:
     """An earlier covariance in this design's coordinates, and within its blocks."""
     between = _transformed(start.between, _inverse(design.to_effects))
     return Chart.of(between, np.eye(len(between)), design.blocks).covariance()
@@ -220,7 +262,10 @@ def _from_earlier_fit(model: LaplaceModel, start: MixedFit) -> Solution | None:
     b = modes @ _inverse(design.to_effects).T
     coef = _inverse(design.to_coef) @ start.coef
     with suppress(ConvergenceError):
-        solution = fit_laplace(model, coef, _between(start, design), b)
+        if start.nodes > 1:
+            solution = fit_quadrature(model, coef, between_in(design, start), start.nodes)
+        else:
+            solution = fit_laplace(model, coef, between_in(design, start), b)
         # Under separation the search stops once the separated rows hold about as much
         # information as the tolerance; where it finds no curvature, it reports no variance.
         variances = np.linalg.eigvalsh(solution.cov)
@@ -236,16 +281,14 @@ def _from_cold(model: LaplaceModel, coef: FloatArray) -> Solution:
     return fit_laplace(model, coef, between, b)
 
 
-def _pooled(
-    model: LaplaceModel,
+def pooled_start(
+    outcome: Outcome,
     X: FloatArray,
-    y: FloatArray,
-    offset: FloatArray | None,
+    design: MixedDesign,
     penalty: FloatArray,
     terms: Sequence[str],
 ) -> FloatArray:
     """Starting coefficients that ignore the groups. What diverges here diverges with them too."""
-    design, outcome = model.design, model.family.glm(y, offset=offset)
     pooled = regress(outcome, X @ design.to_coef, penalty=design.penalty)
     if not pooled.diverged.any():
         return pooled.coef

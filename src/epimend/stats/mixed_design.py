@@ -188,6 +188,20 @@ class Solution:
     loglik: float
     df: FloatArray  # of the caller's coefficients
     singular: bool
+    moves: FloatArray  # (r, q, q) independent errors of ``between``
+    marginal: FloatArray  # (K, q, q) the inverse covariance of each group's own estimate
+    residual_moves: FloatArray | None = None  # (r,) those of the log residual variance
+    nodes: int = 1  # of quadrature, along each axis
+    roughness: float = 0.0
+
+
+def roughness(weights: FloatArray, leverage: FloatArray, groups: int) -> float:
+    """About how many standard errors Laplace's approximation may cost, at most.
+
+    From the next term of its expansion (Shun and McCullagh 1995), which holds each row's weight
+    and the square of the conditional variance of its linear predictor.
+    """
+    return float(np.vdot(weights * leverage, leverage) / (4 * np.sqrt(groups)))
 
 
 def df_without_reml(design: MixedDesign) -> FloatArray:

@@ -17,7 +17,7 @@ from scipy import special
 from epimend.core.arrays import FloatArray
 from epimend.core.errors import ConvergenceError
 from epimend.stats.covariance_search import Blocks, Slopes, maximise
-from epimend.stats.glm import Binomial, Glm, Poisson
+from epimend.stats.glm import Binomial, Glm, Poisson, softplus
 from epimend.stats.mixed_design import (
     TOLERANCE,
     MixedDesign,
@@ -26,6 +26,7 @@ from epimend.stats.mixed_design import (
     df_without_reml,
     mix,
     products,
+    roughness,
 )
 
 # The determinant is first-order in the mode's error, so modes need more digits than usual.
@@ -38,14 +39,19 @@ SAFE_STEP = 1.5
 @dataclass(frozen=True)
 class Family:
     glm: type[Glm]
+    cumulant: Callable[[FloatArray], FloatArray]
     # The variance's first two derivatives in the linear predictor, from the mean and variance.
     variance_slopes: Callable[[FloatArray, FloatArray], tuple[FloatArray, FloatArray]]
     log_normaliser: Callable[[FloatArray], float]
 
 
 FAMILIES = {
-    Binomial: Family(Binomial, lambda mean, w: (w * (1 - 2 * mean), w * (1 - 6 * w)), lambda y: 0),
-    Poisson: Family(Poisson, lambda mean, w: (w, w), lambda y: special.gammaln(y + 1).sum()),
+    Binomial: Family(
+        Binomial, softplus, lambda mean, w: (w * (1 - 2 * mean), w * (1 - 6 * w)), lambda y: 0
+    ),
+    Poisson: Family(
+        Poisson, np.exp, lambda mean, w: (w, w), lambda y: special.gammaln(y + 1).sum()
+    ),
 }
 
 
@@ -221,7 +227,16 @@ def fit_laplace(
         loglik=best.point.modes.loglik - model.family.log_normaliser(model.y),
         df=df_without_reml(model.design),
         singular=best.singular,
+        moves=best.moves(model.design.blocks),
+        marginal=best.point.modes.N @ best.point.modes.S,
     )
+
+
+def laplace_roughness(model: LaplaceModel, found: Solution) -> float:
+    tiles, X, Z = model.design.tiles, model.design.X, model.design.Z
+    eta = mix(found.coef, X) + model.offset + tiles.combine(found.modes, Z)
+    leverage = sum(z * tiles.combine(found.conditional[:, k], Z) for k, z in enumerate(Z))
+    return roughness(model.family.glm.moments(eta)[2], np.asarray(leverage), len(tiles.codes))
 
 
 def modes_not_found() -> ConvergenceError:

@@ -41,7 +41,9 @@ def fit_linear(
     point = best.point
     ze = model.loadings.mT @ model.columns @ np.append(-point.coef, 1.0)
     modes, conditional = normal_modes(zz, ze, best.between)
-    df = _satterthwaite(best, design.blocks, design.to_coef)
+    df, of_scale = _satterthwaite(best, design.blocks, design.to_coef)
+    moves = np.multiply.outer(of_scale, best.between)
+    moves[:-1] += best.moves(design.blocks)
     return Solution(
         coef=baseline + point.coef,
         cov=point.scale * point.cov_root @ point.cov_root.T,
@@ -52,6 +54,9 @@ def fit_linear(
         loglik=point.loglik + reml * float(np.log(design.to_coef.diagonal()).sum()),
         df=df if reml else np.minimum(df, df_without_reml(design)),
         singular=best.singular,
+        moves=point.scale * moves,
+        marginal=point.loadings.mT @ point.loadings / point.scale,
+        residual_moves=of_scale,
     )
 
 
@@ -74,11 +79,15 @@ def _reduced(
     prior = prior_rows.T @ design.penalty @ prior_rows
     varied = total[-1, -1] > rounding and dependence(rest, size=(total + prior).diagonal()).kept[-1]
     if not varied or design.n <= len(baseline):
-        raise DataError(
-            "The fixed and random effects fit the outcome exactly, which leaves no residual "
-            "variance. Use fewer terms, or analyse one value for each group."
-        )
+        raise exact_fit()
     return NormalModel(np.eye(len(design.Z)), loadings, spanned, rest + prior, design.n, reml, True)
+
+
+def exact_fit() -> DataError:
+    return DataError(
+        "The fixed and random effects fit the outcome exactly, which leaves no residual "
+        "variance. Use fewer terms, or analyse one value for each group."
+    )
 
 
 def _starts(model: NormalModel, design: MixedDesign) -> list[FloatArray]:
@@ -88,13 +97,18 @@ def _starts(model: NormalModel, design: MixedDesign) -> list[FloatArray]:
     return [unit * 0.1 * len(model.loadings) / design.n, unit]
 
 
-def _satterthwaite(best: Maximum[NormalPoint], blocks: Blocks, to_coef: FloatArray) -> FloatArray:
-    """Two over the variance of each log squared standard error (Giesbrecht & Burns 1985)."""
+def _satterthwaite(
+    best: Maximum[NormalPoint], blocks: Blocks, to_coef: FloatArray
+) -> tuple[FloatArray, FloatArray]:
+    """Two over the variance of each log squared standard error (Giesbrecht & Burns 1985), and the
+    independent errors of log σ²."""
     point, (i, j) = best.point, (blocks.i, blocks.j)
     _, b, r = point.projections(best.chart.axes)
     root = to_coef @ point.cov_root
     pulls = b @ (root / np.linalg.norm(root, axis=1, keepdims=True)).T
     # The profiled σ² moves with Ψ, and has an independent error of its own besides.
-    slopes = (pulls[:, i] * pulls[:, j]).sum(axis=0) - (r.T @ r)[i, j, None] / point.model.df
+    of_scale = -(r.T @ r)[i, j] / point.model.df
+    slopes = (pulls[:, i] * pulls[:, j]).sum(axis=0) + of_scale[:, None]
     spread = best.cov_root.T @ (2 * best.chart.sd[j, None] * slopes)
-    return 2 / ((spread**2).sum(axis=0) + 2 / point.model.df)
+    errors = np.append(2 * best.chart.sd[j] * of_scale @ best.cov_root, np.sqrt(2 / point.model.df))
+    return 2 / ((spread**2).sum(axis=0) + 2 / point.model.df), errors

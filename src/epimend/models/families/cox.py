@@ -26,7 +26,7 @@ class EventsTied(Fact):
 
 class CoxResponse(SurvivalResponse):
     name, adjective = "cox", "Cox"
-    is_conditional = True
+    is_conditional = takes_random_effects = True
 
     @classmethod
     def suits(cls, formula: Formula, table: Table) -> bool:
