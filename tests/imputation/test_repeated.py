@@ -10,7 +10,8 @@ from epimend.simulate.scenarios import hidden
 from epimend.stats.flexible.residuals import Residuals
 from epimend.stats.glm import Binomial
 from epimend.stats.mixed import fit_mixed
-from epimend.stats.mixed_gibbs import Layout, MixedChain, Numbers
+from epimend.stats.mixed_gibbs import MixedChain, Numbers
+from epimend.stats.mixed_layout import Layout
 
 MIXED = "y ~ x + (1 | id)"
 

@@ -103,6 +103,7 @@ class Account:
         mixed = any(isinstance(fact, OutcomeMixed) for fact in self.weighing)
         if (mixed or any(x.random for x in self.models)) and (repeats := problem.repeats):
             yield RowsTogether(repeats.name, repeats.time, repeats.visits)
+            yield from (RowsTogether(each.name, None, 0) for each in repeats.others)
         if any(HAZARD in model.predictors for model in self.models):
             yield HazardAsPredictor()
         if matched := those(lambda x: x.matched):

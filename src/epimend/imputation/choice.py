@@ -53,8 +53,10 @@ def choose_method(problem: Problem, sharing: Sharing) -> str:
 def has_mixed_outcome(problem: Problem, studies: Sharing) -> bool:
     """Whether the outcome's model has random effects for rows that belong together."""
     model, repeats = problem.model, problem.repeats
-    if model is None or repeats is None or model.response.is_survival or not repeats.recur:
+    if model is None or repeats is None or not repeats.recur:
         return False
+    if model.response.is_survival:
+        return bool(model.formula.bars) and model.response.takes_random_effects
     # Where studies are analysed one by one, how their effects differ matters more.
     return bool(model.formula.bars) or not studies.by_study
 

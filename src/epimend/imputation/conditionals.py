@@ -28,7 +28,7 @@ from epimend.stats.predictive import (
 )
 
 if TYPE_CHECKING:
-    from epimend.stats.mixed_gibbs import Layout
+    from epimend.stats.mixed_layout import Layout
 
 FEWEST_FOR_MATCHING = 50  # observed values; fewer leave too few to choose from
 

@@ -34,13 +34,18 @@ def are_sets(stratum: Categorical, model: Model) -> bool:
 def repeats_of(
     table: Table, model: Model | None, options: Options, structure: Structure, trend: Design | None
 ) -> Repeats | None:
-    if trend is None and model is not None and (sets := _matched_sets(model, options)):
-        return sets
     bars = model.formula.bars if model else ()
+    if trend is None and model is not None and not bars and (sets := _matched_sets(model, options)):
+        return sets
+    others: list[Repeats] = []
     if bars:
-        every = [table.groups(*names) for bar in bars for names in bar.groups]
-        groups = max(every, key=lambda each: len(each.labels))
-        name, codes = groups.name, groups.codes
+        every = {names: table.groups(*names) for bar in bars for names in bar.groups}.values()
+        factors = [Repeats(each.name, each.codes) for each in every]
+        # A factor with a row to each group is only more residual variation.
+        *others, main = sorted(
+            [x for x in factors if x.recur] or factors[:1], key=lambda x: x.count
+        )
+        name, codes = main.name, main.codes
     elif (cluster := structure.cluster) is not None:
         # Studies often number their participants alike.
         name, codes = (
@@ -56,7 +61,8 @@ def repeats_of(
     if model is not None and time is None and not bars:
         terms = _varying_terms(model, Repeats(name, codes))
     slopes = Design(terms, table) if terms else None
-    return Repeats(name, codes, time, None if time is None else table[time].values, slopes)
+    times = None if time is None else table[time].values
+    return Repeats(name, codes, time, times, slopes, others=tuple(others))
 
 
 def _matched_sets(model: Model, options: Options) -> Repeats | None:

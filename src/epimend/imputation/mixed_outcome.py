@@ -21,7 +21,8 @@ from epimend.imputation.workspace import Verdict, Workspace
 from epimend.stats.flexible.extras import Read
 from epimend.stats.flexible.form import Fit
 from epimend.stats.grouped import with_columns
-from epimend.stats.mixed_gibbs import Layout, MixedChain, Numbers
+from epimend.stats.mixed_gibbs import MixedChain, Numbers
+from epimend.stats.mixed_layout import Layout
 
 # Of a group's sampling variance. With no variance between groups at all, nothing could move.
 LEAST_BETWEEN = 0.005
@@ -37,7 +38,7 @@ class MixedOutcomeModel(OutcomeModel):
         robust = problem.weights is not None or problem.clusters is not None
         self.layout = Layout(
             self.repeats.codes, self.repeats.count, self.terms(values), problem.weights, robust,
-            witness.among,
+            witness.among, self.repeats.other_codes,
         )  # fmt: skip
         self.means: dict[str, FloatArray] = {}
         self.centres: dict[str, tuple[FloatArray, FloatArray]] = {}
@@ -114,8 +115,7 @@ class MixedOutcomeModel(OutcomeModel):
         self, variable: Variable, rows: Rows, current: FloatArray, proposed: FloatArray
     ) -> FloatArray:
         """(K, q) random effects that equal what new values add through their course."""
-        if (name := variable.name) not in self.between:
-            return np.zeros_like(self.state.standard)
+        name = variable.name
         change = (variable.columns(proposed) - variable.columns(current)) / self.centres[name][1]
         slopes = self.between[name].reshape(len(self.as_random), -1)
         return (slopes @ self.courses.summaries(change, rows)).T @ self.as_random
@@ -154,30 +154,39 @@ class GroupVerdict(Verdict):
 
     def __init__(self, space: Workspace, variable: Variable, rows: Rows) -> None:
         super().__init__(space, variable, rows)
-        ((model, self.eta, self.wide),) = self.models
+        (model, self.eta, self.wide), *self.rest = self.models
         assert isinstance(model, MixedOutcomeModel)
-        self.model = model
-        self.absorb, self.layout = model.chain.absorption(rows), model.layout.take(rows)
+        self.model, self.chain, self.whole = model, model.chain, model.layout
+        level = model.repeats.described_by(variable)
+        for k, other in enumerate(model.repeats.others):
+            if other is level:
+                self.chain, self.whole = model.chain.beside(k), model.layout.beside[k]
+        self.absorb, self.layout = self.chain.absorption(rows), self.whole.take(rows)
 
     def _moved(self, proposed: FloatArray) -> tuple[FloatArray, FloatArray]:
         model, before = self.model, self.model.eta[self.rows]
         change = self.eta(proposed) - before
-        course = model.through_course(self.variable, self.rows, self.current, proposed)
-        change += self.layout.spread(course)
+        if self.variable.name in model.between:
+            course = model.through_course(self.variable, self.rows, self.current, proposed)
+            change += self.layout.spread(course)
         left, taken = self.absorb(change[None])
-        return before + left[0], model.state.standard - taken[:, :, 0]
+        return before + left[0], self.chain.state.standard - taken[:, :, 0]
 
     def on(self, proposed: FloatArray) -> FloatArray:
         model = self.model
         eta, standard = self._moved(proposed)
-        share = (standard**2).sum(axis=1) / (2 * model.layout.sizes)
-        return model.density(eta, self.wide(proposed), self.rows) - share[self.layout.codes]
+        share = (standard**2).sum(axis=1) / (2 * self.whole.sizes)
+        own = model.density(eta, self.wide(proposed), self.rows) - share[self.layout.codes]
+        rest = (x.density(eta(proposed), wide(proposed), self.rows) for x, eta, wide in self.rest)
+        return sum(rest, own)
 
     def now(self) -> FloatArray:
         return self.on(self.current)
 
     def settle(self, draws: FloatArray, rng: np.random.Generator) -> FloatArray:
         model = self.model
-        model.eta[self.rows], model.state.standard = self._moved(draws)
+        model.eta[self.rows], self.chain.state.standard = self._moved(draws)
         model.log_variance[self.rows] = self.wide(draws)
+        for other, eta, wide in self.rest:
+            other.eta[self.rows], other.log_variance[self.rows] = eta(draws), wide(draws)
         return draws

@@ -150,29 +150,34 @@ class _Planner:
         """Only a ``regression`` can have random effects, and one of ``ours`` differ by study."""
         problem, variable, repeats = self.problem, step.variable, self.problem.repeats
         chosen: list[Sharing] = []
-        studies = self.studies
+        studies, mixed = self.studies, has_mixed_outcome(problem, self.studies)
+        level = repeats and repeats.described_by(variable)
         if problem.studies is not None and self._of_studies(variable):
             whole = Repeats(problem.studies.name, problem.studies.codes)
             chosen.append(GroupLevel({x: group_mean(x, whole) for x in step.predictors}))
             studies = Sharing()
-        elif repeats is not None and variable.describes(repeats.codes):
-            chosen += (
-                [] if self.response and self.response.is_survival else [GroupLevel(self.means)]
-            )
+        elif repeats is not None and level is not None:
+            if level is not repeats:
+                chosen.append(GroupLevel({x: group_mean(x, level) for x in step.predictors}))
+            elif mixed or not (self.response and self.response.is_survival):
+                chosen.append(GroupLevel(self.means))
+            if regression and (wider := repeats.around(level)):
+                terms = RandomTerms(wider.trend(), None, problem.values)
+                chosen.append(RandomEffects(wider, terms, {}, None, False))
         elif repeats is not None:
             # Drop-out needs the person's own course more than the study's.
             needed = self._is_outcome(variable.name) or not (ours and studies.by_study)
             if regression and needed and self._shows_repeats(variable, repeats):
                 chosen.append(self._random_effects(variable, repeats))
             else:
-                step = replace(step, predictors=(*step.predictors, *mates_of(variable, repeats)))
+                mates = (x for each in (repeats, *repeats.others) for x in mates_of(variable, each))
+                step = replace(step, predictors=(*step.predictors, *mates))
         if problem.studies and studies.by_study and (not ours or any(x.has_state for x in chosen)):
             studies = Stratified(problem.studies.codes)
         step = replace(step, sharing=(*chosen, studies))
         for sharing in step.sharing:
             step = replace(step, predictors=sharing.predictors(step.predictors))
-        mixed = step.accepts and has_mixed_outcome(problem, self.studies)
-        if mixed and repeats is not None and variable.describes(repeats.codes):
+        if mixed and step.accepts and level is not None:
             from epimend.imputation.mixed_outcome import GroupVerdict  # numba is slow to load
 
             step = replace(step, verdict=GroupVerdict)

@@ -196,6 +196,9 @@ class Poser:
         if studies is not None:
             assembly.values |= table.values([studies.name])
             assembly.settle_study_level(studies)
+        for other in repeats.others if repeats else ():
+            if other.name != self.study:
+                assembly.share_within(other, model, lags=False)
         if self.trend is not None:
             assembly.values |= table.values(self.trend.variables)
         if repeats is not None and repeats.name != self.study and not repeats.matched:

@@ -33,7 +33,7 @@ def relocated(
     rows = np.flatnonzero(np.bincount(repeats.codes, gaps)[repeats.codes] > 0)
     layout, gaps = chain.layout.take(rows), gaps[rows]
     known = Absorption(layout, effects.loadings, chain.at(chain.eta).curvature[rows] * ~gaps)
-    residuals = working[rows] - (chain.X @ effects.coef)[rows]
+    residuals = working[rows] - effects.shared(chain.X, chain.layout)[rows]
     judge = GroupVerdict if isinstance(model, MixedOutcomeModel) else Verdict
     for persistence in PERSISTENCES:
         verdict = judge(space, variable, rows)

@@ -8,6 +8,7 @@ from numpy.polynomial import legendre
 from epimend.core.arrays import BoolArray, FloatArray, IntArray, Rows
 from epimend.data.design import Design
 from epimend.data.expression import Values
+from epimend.imputation.variables import Variable
 from epimend.stats.codes import FEWEST_REPEATS, compact
 from epimend.stats.linalg import cholesky, dependence, gram
 
@@ -24,6 +25,32 @@ class Repeats:
     times: FloatArray | None = None
     slopes: Design | None = None  # terms whose effect on the outcome differs between groups
     matched: bool = False  # the groups are the strata of the analysis
+    others: tuple["Repeats", ...] = ()  # further factors with random intercepts, the widest first
+
+    @property
+    def names(self) -> str:
+        return " and ".join(each.name for each in (self, *self.others))
+
+    @property
+    def other_codes(self) -> tuple[tuple[IntArray, int], ...]:
+        return tuple((each.codes, each.count) for each in self.others)
+
+    def described_by(self, variable: Variable) -> "Repeats | None":
+        """The factor for each of whose groups the variable has one true value, if any."""
+        for each in (self, *self.others):
+            if variable.describes(each.codes) and (each.codes[variable.units] == each.codes).all():
+                return each
+        return None
+
+    def around(self, inner: "Repeats") -> "Repeats | None":
+        """Those other factors within whose groups the inner one's are nested, if any."""
+        wider = [
+            each
+            for each in self.others
+            if each is not inner
+            and len(np.unique(inner.codes * each.count + each.codes)) == inner.count
+        ]
+        return replace(wider[-1], others=tuple(wider[:-1])) if wider else None
 
     @property
     def count(self) -> int:
@@ -41,7 +68,8 @@ class Repeats:
 
     def subset(self, rows: IntArray) -> "Repeats":
         times = None if self.times is None else self.times[rows]
-        return replace(self, codes=compact(self.codes[rows]), times=times)
+        others = tuple(each.subset(rows) for each in self.others)
+        return replace(self, codes=compact(self.codes[rows]), times=times, others=others)
 
     def varies(self, columns: FloatArray) -> tuple[bool, bool]:
         """Whether (k, n) columns differ within some group, and whether their means do between."""

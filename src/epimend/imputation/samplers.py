@@ -126,7 +126,7 @@ class ChainSampler(Sampler):
                 account.facts.append(Regularised(step.variable.name))
         if loop.witnesses:
             mixed = (
-                [OutcomeMixed(self.problem.repeats.name)]
+                [OutcomeMixed(self.problem.repeats.names)]
                 if loop.mixed and self.problem.repeats
                 else []
             )

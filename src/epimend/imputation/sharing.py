@@ -183,10 +183,17 @@ class RandomEffects(Sharing):
         return plain[0], CONDITIONALS[plain[0]]
 
     def arranged(self, task: Task, visit: Visit) -> Task:
-        from epimend.stats.mixed_gibbs import Layout  # numba is slow to load
+        from epimend.stats.mixed_layout import Layout  # numba is slow to load
 
         codes, count, variable = self.repeats.codes, self.repeats.count, task.variable
-        every = Layout(codes, count, self.terms(visit.values), self.weights, self.robust)
+        every = Layout(
+            codes,
+            count,
+            self.terms(visit.values),
+            self.weights,
+            self.robust,
+            others=self.repeats.other_codes,
+        )
         constant = None
         if isinstance(variable, Continuous) and not variable.latent:
             seen = variable.informed

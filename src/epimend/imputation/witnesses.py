@@ -50,6 +50,8 @@ def witnesses_of(problem: Problem, by_study: bool, mixed: bool) -> list[Witness]
     model, studies = problem.model, problem.studies
     assert model is not None
     response, codes = model.response, None if studies is None else studies.codes
+    if mixed and studies and studies.name in model.formula.groups:
+        codes = None  # a baseline hazard for each would leave their frailties nothing to say
     terms = [*_analysis_terms(problem)]
     terms += _own_terms(problem, *(x for x in problem.auxiliary if x not in problem.downstream))
     if problem.trend is not None and not response.is_survival:
@@ -60,14 +62,15 @@ def witnesses_of(problem: Problem, by_study: bool, mixed: bool) -> list[Witness]
     if problem.uncertain.keys().isdisjoint(response.variables):
         likelihood = partial(_fixed, likelihood(problem.values))
     names = [*variables_of(*(x for term in terms for x in term), *model.formula.strata)]
-    design = _design(problem, own, absorbed=response.is_conditional)
+    design = _design(problem, own, absorbed=response.is_conditional and not mixed)
     main = Witness(
         "the outcome", design, _straight_slopes(problem, design), Form(tuple(dict.fromkeys(names))),
         likelihood, response.variables, response.is_survival,
     )  # fmt: skip
+    found = [_with_random_effects(problem, main) if mixed else main]
     if not response.is_survival:
-        return [_with_random_effects(problem, main) if mixed else main]
-    found = [main, *_other_exits(problem, main.form)]
+        return found
+    found += _other_exits(problem, main.form)
     terms += intercepts + _own_terms(problem, *response.outcome_variables)
     names += response.outcome_variables
     for name in problem.downstream:
@@ -87,7 +90,7 @@ def _with_random_effects(problem: Problem, witness: Witness) -> Witness:
         x.name
         for x in variables
         if x.name not in (repeats.time, *problem.conditions)
-        and not x.describes(repeats.codes)
+        and not repeats.described_by(x)
         and all(repeats.varies(x.basis(problem.values)))
     )
     random = RandomTerms(repeats.trend(), repeats.slopes, problem.values)
@@ -96,7 +99,7 @@ def _with_random_effects(problem: Problem, witness: Witness) -> Witness:
     gaps = [x.unknown & ~x.informed for x in outcomes]
     among = 1.0 - np.any(gaps, axis=0) if np.any(gaps) else None
     # Each person scatters by an amount of their own, which would pin such a value down falsely.
-    whole = frozenset(x for x, each in problem.uncertain.items() if each.describes(repeats.codes))
+    whole = frozenset(x for x, each in problem.uncertain.items() if repeats.described_by(each))
     form = replace(witness.form, unspread=whole)
     return replace(witness, form=form, random=random, averaged=averaged, among=among)
 

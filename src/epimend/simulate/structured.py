@@ -9,7 +9,7 @@ import pandas as pd
 from epimend.core.arrays import FloatArray
 from epimend.core.errors import require_choice
 from epimend.imputation.errors import Error
-from epimend.simulate.scenarios import Rng, binary, hidden, simulated
+from epimend.simulate.scenarios import ERROR_SD, Rng, binary, hidden, simulated, survival
 from epimend.simulate.simulated import Seed, Simulated, random_numbers, require_sizes
 
 VISITS = 5
@@ -90,6 +90,40 @@ def _covariates(family: str, size: int, n: int, rng: Rng) -> Simulated:
     return simulated(_MIXED, _EFFECTS, complete, recorded, family=family)
 
 
+def _frailty(size: int, slope: bool, n: int, rng: Rng) -> Simulated:
+    """Centres differ in hazard and in exposure, which is noisy, and missing more for the dead."""
+    centres = max(-(-n // size), 10)
+    centre = np.arange(n) % centres
+    level, frailty, tilt = rng.normal(size=(3, centres))[:, centre]
+    z, own = rng.normal(size=(2, n))
+    x = 0.5 * level + 0.3 * z + 0.8 * own
+    outcome = survival((0.6 + 0.25 * tilt * slope) * x - 0.5 * z + 0.6 * frailty, rng)
+    reading = hidden(rng.normal(x, ERROR_SD), outcome["died"] + 0.5 * z - 1.5, rng)
+    formula = f"Surv(time, died) ~ x + z + (1{' + x' * slope} | centre)"
+    complete, truth = {"centre": centre, **outcome, "x": x, "z": z}, {"x": 0.6, "z": -0.5}
+    return simulated(formula, truth, complete, {"x": reading}, errors={"x": ERROR_SD})
+
+
+def _two_factors(nested: bool, n: int, rng: Rng) -> Simulated:
+    """People seen in a clinic of their own, or at any. Each covariate differs between clinics."""
+    people = -(-n // VISITS)
+    clinics, person = max(people // 10, 10), np.repeat(np.arange(people), VISITS)
+    clinic = person % clinics if nested else rng.integers(clinics, size=len(person))
+    level, baseline, effect = rng.normal(size=(3, people))[:, person]
+    usual, care, local = rng.normal(size=(3, clinics))[:, clinic]
+    z, own = rng.normal(size=(2, len(person)))
+    baseline = 0.7 * (baseline + local) if nested else baseline
+    x = 0.4 * level + 0.7 * usual + 0.3 * z + 0.6 * own
+    y = binary(0.6 * x + 0.6 * baseline - 0.5 * z + 0.5 * effect + 1.2 * care - 0.5, rng)
+    complete = {"id": person, "clinic": clinic, "y": y, "x": x, "baseline": baseline, "z": z}
+    recorded = {
+        "x": hidden(rng.normal(x, ERROR_SD), y + 0.5 * z - 1.5, rng),
+        "baseline": hidden(baseline[::VISITS], np.full(people, -1.4), rng)[person],
+    }
+    formula = f"y ~ x + baseline + z + {'(1 | clinic/id)' if nested else '(1 | clinic) + (1 | id)'}"
+    return simulated(formula, _EFFECTS, complete, recorded, errors={"x": ERROR_SD})
+
+
 def _skipped(n: int, rng: Rng) -> Simulated:
     """Only smokers are asked how much, and either answer may be missing."""
     z = rng.normal(size=n)
@@ -148,6 +182,10 @@ STRUCTURES: dict[str, Callable[[int, Rng], Simulated]] = {
         )
         for size in (3, 20)
     },
+    "frailty": partial(_frailty, 50, False),
+    "frailty-slope": partial(_frailty, 100, True),
+    "mixed-nested": partial(_two_factors, True),
+    "mixed-crossed": partial(_two_factors, False),
     "skipped": _skipped,
     "external": partial(_external, True),
     "external-categories": partial(_external, False),

@@ -7,83 +7,26 @@ whether a group has two rows or thousands.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property
+from copy import copy
+from dataclasses import dataclass, field, replace
+from itertools import permutations
 
 import numpy as np
 
-from epimend.core.arrays import FloatArray, IntArray
+from epimend.core.arrays import BoolArray, FloatArray, IntArray
 from epimend.core.errors import ConvergenceError
 from epimend.stats.flexible.residuals import Residuals
 from epimend.stats.flexible.shrinkage import Marginal, Misfit
-from epimend.stats.group_kernels import conditional_roots, cross_by_group, to_rows
+from epimend.stats.group_kernels import conditional_roots, to_rows
 from epimend.stats.likelihood import RowDensity, Rowwise, rowwise
 from epimend.stats.linalg import cholesky, gram, inverse, noise_with_precision, solve
+from epimend.stats.mixed_layout import Layout
 from epimend.stats.newton import Derivatives, Maximum, maximise
 from epimend.stats.posterior import PRIOR_SD
 from epimend.stats.predictive import Mixture, Normal
 
 SWEEPS, FIRST_ROUNDS = 2, 12
 FAR_OFF = 30  # a squared distance from a group's mode, in its SDs, that no posterior draw reaches
-
-
-@dataclass(frozen=True)
-class Layout:
-    """Rows in groups. The first column of ``Z`` is ones, and all have a mean square near one."""
-
-    codes: IntArray  # (n,)
-    count: int
-    Z: FloatArray  # (q, n)
-    weights: FloatArray | None = None  # (n,) sampling weights
-    robust: bool = False  # the fixed effects are drawn from their sandwich covariance
-    present: FloatArray | None = None  # (n,) zero in rows that are only to be predicted
-
-    def take(self, rows: IntArray | slice) -> "Layout":
-        weights, present = (None if x is None else x[rows] for x in (self.weights, self.present))
-        Z = np.ascontiguousarray(self.Z[:, rows])
-        return replace(self, codes=self.codes[rows], Z=Z, weights=weights, present=present)
-
-    @cached_property
-    def sizes(self) -> IntArray:
-        return np.bincount(self.codes, minlength=self.count)
-
-    def means(self, values: FloatArray) -> FloatArray:
-        return np.bincount(self.codes, values, self.count) / np.maximum(self.sizes, 1)
-
-    @cached_property
-    def worth(self) -> FloatArray:
-        """Of each group, summing to their effective number; zero without rows."""
-        own = 1.0 * (self.sizes > 0) if self.weights is None else self.means(self.weights)
-        own = own if self.present is None else own * (self.means(self.present) > 0)
-        return own * own.sum() / (own @ own)
-
-    @cached_property
-    def shares(self) -> FloatArray:
-        """Of each row within its group, averaging one."""
-        present = np.ones(len(self.codes)) if self.present is None else self.present
-        if self.weights is None:
-            return present
-        typical = self.means(self.weights)[self.codes]
-        return present * np.divide(
-            self.weights, typical, out=np.ones(len(typical)), where=typical > 0
-        )
-
-    @cached_property
-    def counted(self) -> FloatArray:
-        return self.shares * self.worth[self.codes]
-
-    def cross(self, columns: FloatArray, weights: FloatArray) -> FloatArray:
-        """(K, q, k) sums of Z times (k, n) columns."""
-        columns = np.ascontiguousarray(columns)
-        return cross_by_group(self.Z, columns, weights * self.shares, self.codes, self.count)
-
-    def totals(self, values: FloatArray) -> FloatArray:
-        """(K, q) sums of Z times the values."""
-        return cross_by_group(self.Z, values[None], self.shares, self.codes, self.count)[:, :, 0]
-
-    def spread(self, effects: FloatArray) -> FloatArray:
-        """What (K, q) effects add to each row."""
-        return to_rows(self.Z, np.ascontiguousarray(effects[:, :, None]), self.codes)[0]
 
 
 @dataclass(frozen=True)
@@ -109,13 +52,19 @@ class Effects:
     variance: float = 1.0  # of normal residuals
     # A typical curvature of each group's rows. It is fixed early, as it must not follow the draws.
     curvature: FloatArray | None = None
+    others: list["Effects"] = field(default_factory=list)  # for the layout's other factors
 
     @property
     def random(self) -> FloatArray:
         return self.standard @ self.loadings.T
 
     def predict(self, X: FloatArray, layout: Layout) -> FloatArray:
-        return X @ self.coef + layout.spread(self.random)
+        return self.shared(X, layout) + layout.spread(self.random)
+
+    def shared(self, X: FloatArray, layout: Layout) -> FloatArray:
+        """All of the linear predictor but this factor's own effects."""
+        others = zip(layout.beside, self.others, strict=True)
+        return sum((each.spread(own.random) for each, own in others), X @ self.coef)
 
 
 class Absorption:
@@ -163,6 +112,10 @@ class MixedChain:
         if state is None:
             loadings = np.diag(self.scales.diagonal() ** 2 / self.scales[0, 0] / 2)
             state = Effects(np.zeros(p), loadings, np.zeros((layout.count, q)), self.unit**2 / 2)
+            state.others = [
+                Effects(state.coef, loadings[:1, :1], np.zeros((count, 1)))
+                for _, count in layout.others
+            ]
         # The model may have gained or lost columns since.
         self.state = replace(state, coef=np.append(state.coef, np.zeros(p))[:p])
         self.eta = self.state.predict(X, layout)
@@ -190,6 +143,33 @@ class MixedChain:
             self._draw_loadings()
             self._rescale()
             self._draw_variance()
+        if self.layout.others:
+            self._draw_others()
+
+    def beside(self, k: int) -> "MixedChain":
+        """This chain as the k-th other factor sees it, given all the rest."""
+        chain = copy(self)
+        chain.layout, chain.state = self.layout.beside[k], self.state.others[k]
+        chain.scales, chain.state.coef = self.scales[:1, :1], self.state.coef
+        typical = self.state.curvature
+        assert typical is not None
+        chain.state.curvature = chain.layout.means(typical[self.layout.codes])
+        return chain
+
+    def _draw_others(self) -> None:
+        for k in range(len(self.layout.others)):
+            chain = self.beside(k)
+            chain._draw_groups()
+            chain._draw_loadings()
+            chain._draw_fixed()
+            chain._rescale()
+            self.eta, self.state.coef = chain.eta, chain.state.coef
+        every = zip(
+            [self.layout, *self.layout.beside], [self.state, *self.state.others], strict=True
+        )
+        for (layout, inner), (wider, outer) in permutations(every, 2):
+            if wider is not self.layout and (parents := layout.parents_in(wider)) is not None:
+                _trade(inner, outer, parents, layout.sizes > 0, self.rng)
 
     def _settle(self) -> None:
         if not isinstance(self.response, Numbers):
@@ -359,6 +339,19 @@ class MixedChain:
             # One row's worth of prior keeps it off zero, where the chain could not move.
             squares += 1e-6 * self.unit**2
             state.variance = squares / self.rng.chisquare(counted.sum() + 1)
+
+
+def _trade(
+    inner: Effects, outer: Effects, parents: IntArray, seen: BoolArray, rng: np.random.Generator
+) -> None:
+    """Move effects between outer groups and those nested in them, which no row can tell apart."""
+    along = np.linalg.solve(inner.loadings, np.eye(len(inner.loadings))[0] * outer.loadings[0, 0])
+    count = len(outer.standard)
+    precision = 1 + along @ along * np.bincount(parents, seen, count)
+    pull = np.bincount(parents, seen * (inner.standard @ along), count) - outer.standard[:, 0]
+    step = (pull + np.sqrt(precision) * rng.standard_normal(count)) / precision
+    outer.standard = outer.standard + step[:, None]
+    inner.standard = inner.standard - np.outer(seen * step[parents], along)
 
 
 def _squares(rows: FloatArray) -> FloatArray:
