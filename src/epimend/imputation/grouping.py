@@ -10,14 +10,17 @@ from epimend.core.errors import EpimendError
 from epimend.data.design import Design
 from epimend.data.factors import Categorical
 from epimend.data.formula import Term, variables_of
+from epimend.data.groupings import are_small_sets
 from epimend.data.table import Table
+from epimend.facts.fact import Fact
+from epimend.facts.model import VisitsAbsent
+from epimend.imputation.longitudinal import time_design
 from epimend.imputation.options import Options, Structure
 from epimend.imputation.repeats import Repeats
 from epimend.models.model import Model
 from epimend.stats.codes import FEWEST_REPEATS, compact
 
 MOST_STRATA_AS_PREDICTORS = 100
-FEWEST_SETS, LARGEST_SET = 15, 15
 MOST_COMMON_TIMES = 24
 MOST_SLOPES = 2  # that the outcome gets unasked, where nothing orders the rows
 GLIMPSE = 500
@@ -27,15 +30,15 @@ ODD_ROWS = 0.02  # the share that may repeat a time, or be out of order
 def are_sets(stratum: Categorical, model: Model) -> bool:
     """Whether strata are too many or too small to have a column each."""
     count = len(stratum.levels)
-    small = count >= FEWEST_SETS and len(model.table) < LARGEST_SET * count
-    return small or count > MOST_STRATA_AS_PREDICTORS
+    return are_small_sets(count, len(model.table)) or count > MOST_STRATA_AS_PREDICTORS
 
 
 def repeats_of(
     table: Table, model: Model | None, options: Options, structure: Structure, trend: Design | None
 ) -> Repeats | None:
     bars = model.formula.bars if model else ()
-    if trend is None and model is not None and not bars and (sets := _matched_sets(model, options)):
+    sets = _matched_sets(model, options) if trend is None and model is not None else None
+    if sets and not bars:
         return sets
     others: list[Repeats] = []
     if bars:
@@ -45,6 +48,7 @@ def repeats_of(
         *others, main = sorted(
             [x for x in factors if x.recur] or factors[:1], key=lambda x: x.count
         )
+        others += [sets] if sets and sets.name != main.name else []
         name, codes = main.name, main.codes
     elif (cluster := structure.cluster) is not None:
         # Studies often number their participants alike.
@@ -63,6 +67,21 @@ def repeats_of(
     slopes = Design(terms, table) if terms else None
     times = None if time is None else table[time].values
     return Repeats(name, codes, time, times, slopes, others=tuple(others))
+
+
+def visits_absent(model: Model, options: Options, structure: Structure) -> list[Fact]:
+    """Drop-out can be imputed only in rows that are there. A mixed model needs none."""
+    if structure.cluster is None or model.formula.bars or model.response.is_survival:
+        return []
+    trend = time_design(options.time, model.table) if options.time else None
+    repeats = repeats_of(model.table, model, options, structure, trend)
+    if repeats is None or repeats.times is None or not (repeats.time and repeats.visits):
+        return []
+    timed = trend is not None or repeats.time in model.formula.variables
+    finished = len(np.unique(repeats.codes[repeats.times == repeats.times.max()]))
+    if not timed or model.table[repeats.time].kind == "nominal" or finished == repeats.count:
+        return []
+    return [VisitsAbsent(repeats.name, repeats.time, repeats.count - finished, repeats.count)]
 
 
 def _matched_sets(model: Model, options: Options) -> Repeats | None:

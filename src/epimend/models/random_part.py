@@ -60,14 +60,19 @@ class RandomPart:
 def _require_offered(model: Model) -> None:
     bars, response, own = model.formula.bars, model.response, model.specification
     if not response.takes_random_effects:
+        remedy = (
+            "the strata already absorb whatever their rows share"
+            if response.is_conditional and not response.is_survival
+            else "name the column in cluster=, or for a few large groups in study="
+        )
         raise OptionError(
-            f"A {response.adjective} model cannot have random effects. Remove the bar, and name "
-            "the column in study= for a two-stage analysis, or in cluster= for small groups."
+            f"Random effects are not offered in {response.adjective} models. Remove the bar; "
+            f"{remedy}."
         )
     if own.weights or own.cluster:
         raise OptionError(
             "Random effects cannot be combined with weights= or cluster=. Remove the bar, and "
-            "name the column in study= for a two-stage analysis, or in cluster= for small groups."
+            "name the column in cluster=, or for a few large groups in study=."
         )
     names = list(dict.fromkeys(":".join(group) for bar in bars for group in bar.groups))
     if len(names) > 1 and (response.is_survival or any(bar.terms for bar in bars)):
