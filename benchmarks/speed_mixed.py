@@ -1,4 +1,4 @@
-"""Mixed models beside lme4, glmmTMB and coxme. Run: python benchmarks/speed_mixed.py [--glmer] [job]
+"""Mixed models beside R's. Run: python benchmarks/speed_mixed.py [--glmer] [job ...]
 
 --glmer adds the comparison with one glmer fit, which takes minutes. Naming jobs of WHOLE_CALLS,
 such as frailty or crossed, runs those alone.

@@ -23,8 +23,9 @@ from epimend.stats.mixed_design import TOLERANCE
 MOST_STEPS = 100
 DIFFERENCE = 2e-3
 # Approximate derivatives and an approximate likelihood differ a little on where the top is. So
-# short steps near it follow the derivatives, and a gain that cannot be found may be let go.
-NEAR, SHORT, NOT_FOUND = 0.05, 0.1, 1e-4
+# short steps near it follow the derivatives.
+NEAR, SHORT = 0.05, 0.1
+SLIGHT = 5e-5  # a gain, from a step of 0.01 standard errors, which is the last
 
 
 class Place(Protocol):
@@ -55,10 +56,11 @@ def ascend(place: P | None) -> tuple[P, FloatArray]:
         going = gain > TOLERANCE and remaining
         if going and (higher := _higher(place, directions @ lengths, bool(trusted))):
             place = higher
-        elif gain < NOT_FOUND:
+            if not (trusted and gain < SLIGHT):
+                continue
+        if gain < SLIGHT:
             return place, covariance_root(curvatures, directions)
-        else:
-            break
+        break
     raise unsettled()
 
 

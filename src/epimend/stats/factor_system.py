@@ -132,9 +132,12 @@ def _eliminate(
     flat: FloatArray,
 ) -> None:
     for k in range(len(starts) - 1):
+        own = slice(starts[k], starts[k + 1])
+        places, weights = column[linked[own]].astype(np.uintp), absorbed[own]
         for a in range(starts[k], starts[k + 1]):
-            for b in range(starts[k], starts[k + 1]):
-                flat[line[linked[a]] + column[linked[b]]] -= shared[a] * absorbed[b]
+            row, weight = flat[line[linked[a]] :], shared[a]
+            for b in range(len(places)):
+                row[places[b]] -= weight * weights[b]
 
 
 @compiled(fast=True)

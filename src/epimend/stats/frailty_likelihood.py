@@ -1,6 +1,6 @@
 """Cox's partial likelihood in coefficients and each group's effects, without a column for each."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -22,6 +22,19 @@ class GroupedCox:
     Z: FloatArray  # (q, n)
     codes: IntArray
     count: int
+
+    def in_time_order(self) -> "GroupedCox":
+        """The same model, whose sums over risk sets then pass through memory in order."""
+        cox, sets = self.cox, self.cox.sets
+        order, places = np.argsort(sets.last), np.empty_like(sets.last)
+        places[order] = np.arange(len(order))
+        sets = replace(
+            sets, event=sets.event[order], rows=places[sets.rows], first=sets.first[order],
+            last=sets.last[order],
+        )  # fmt: skip
+        cox = Cox(sets, None, None if cox.offset is None else cox.offset[order], cox.splits_ties)
+        X, Z = (columns.take(order, axis=1) for columns in (self.X, self.Z))
+        return GroupedCox(cox, X, Z, self.codes[order], self.count)
 
     @cached_property
     def width(self) -> int:

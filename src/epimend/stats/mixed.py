@@ -28,7 +28,7 @@ from epimend.stats.mixed_quadrature import RULES, fit_quadrature
 from epimend.stats.regression import regress
 
 STARTING_VARIANCE = 0.1
-LAPLACE_SUFFICES = 0.03  # up to this roughness
+LAPLACE_SUFFICES = 0.02  # up to this roughness
 
 
 class SeparationError(DataError):

@@ -196,7 +196,7 @@ class Solution:
 
 
 def roughness(weights: FloatArray, leverage: FloatArray, groups: int) -> float:
-    """About how many standard errors Laplace's approximation may cost, at most.
+    """An index of the error in Laplace's approximation, on the scale of standard errors.
 
     From the next term of its expansion (Shun and McCullagh 1995), which holds each row's weight
     and the square of the conditional variance of its linear predictor.

@@ -23,7 +23,7 @@ from epimend.stats.mixed_precision import marginal_precisions, moves_of
 from epimend.stats.newton import MOST_HALVINGS, MOST_STEPS
 
 # A squared step in standard errors. Differences of the determinant need the modes this well.
-MODE_TOLERANCE = 1e-13
+MODE_TOLERANCE = 1e-12
 SETTLING_ROUNDS = 2
 
 
@@ -52,8 +52,23 @@ class Curvature:
         return self.loadings @ own.reshape(-1, *self.loadings.shape) @ self.loadings.T
 
     def solve_effects(self, right: FloatArray) -> FloatArray:
-        blocks = right.reshape(*self.conditional.shape[:2], -1)
-        return (self.conditional @ blocks).reshape(right.shape)
+        """Exactly where all effects make one block; otherwise nearly."""
+        if len(self.risks.of_effects) == 1:
+            return self.conditional[0] @ right
+        blocks, common = self._one_risk_set
+        own = (blocks @ right.reshape(*blocks.shape[:2], -1)).reshape(right.shape)
+        return own + np.multiply.outer(common, common @ right)
+
+    @cached_property
+    def _one_risk_set(self) -> tuple[FloatArray, FloatArray]:
+        """The inverse as blocks plus an outer product, if the groups' shares of the risk never
+        changed. Blocks alone would miss that a shift of all effects changes no likelihood."""
+        model, expected, loadings = self.risks.model, self.risks.expected, self.loadings
+        within = loadings.T @ model.totals(model.Z, expected) @ loadings
+        blocks = np.linalg.inv(within + np.eye(len(loadings)))
+        means = loadings.T @ model.totals(expected[None])
+        pulled = (blocks @ means).ravel()
+        return blocks, pulled / np.sqrt(expected.sum() - pulled @ means.ravel())
 
     @cached_property
     def _eliminated(self) -> tuple[FloatArray, FloatArray, FloatArray]:
@@ -108,10 +123,8 @@ class FrailtyPoint:
             score = np.append(model.X @ residuals, by_group) - pull
             return risks.loglik - pull @ point / 2, score, risks
 
-        # The present information predicts the new mode, at no pass over the rows.
-        near = replace(old, loadings=loadings)
         with np.errstate(all="ignore"):
-            found = _climb(penalised, self._predicted(near), near.solve)
+            found = _climb(penalised, self.mode, replace(old, loadings=loadings).solve)
         if found is None:
             return None
         mode, height, risks = found
@@ -123,21 +136,6 @@ class FrailtyPoint:
     def effects(self) -> FloatArray:
         own = self.curvature
         return self.mode[len(own.penalty) :].reshape(own.risks.model.count, -1) @ own.loadings.T
-
-    def _predicted(self, near: Curvature) -> FloatArray:
-        risks, model, p = near.risks, near.risks.model, len(near.penalty)
-        coef, residuals = self.mode[:p], model.cox.observed - risks.expected
-        shift = (self.effects - self.mode[p:].reshape(model.count, -1) @ near.loadings.T).ravel()
-        information = risks.of_effects.reshape(-1, model.width, model.width)
-        pull = (information @ shift.reshape(-1, model.width, 1)).reshape(model.count, -1)
-        pull = (pull + model.totals(residuals[None])[:, :, 0]) @ near.loadings
-        own = model.X @ residuals + shift @ risks.of_coefficients[1].reshape(-1, p)
-        step = near.solve(np.append(own - near.penalty @ coef, pull.ravel() - self.mode[p:]))
-        return self.mode + step * self._is_fitted
-
-    @property
-    def _is_fitted(self) -> bool:
-        return bool(np.isfinite(self.loglik))
 
 
 def _climb(
@@ -184,19 +182,19 @@ def fit_frailty(
 ) -> MixedFit:
     """As ``fit_mixed``, from the ``coef`` of a fit without random effects. Every group has rows."""
     p, tiles = X.shape[1], Tiles.of(groups)
-    rows = GroupedCox(cox, X.T, np.ascontiguousarray(Z.T), groups, len(tiles.codes))
+    rows = GroupedCox(cox, X.T, Z.T, groups, len(tiles.codes)).in_time_order()
     nothing = np.zeros((rows.count, Z.shape[1]))
     # Strata absorb an effect that is the same for everyone in a risk set.
     pooled = rows.at(coef, nothing)
-    shown = pooled.of_each_group.sum(axis=0).diagonal() > 1e-8 * (pooled.expected @ Z**2)
+    shown = pooled.of_each_group.sum(axis=0).diagonal() > 1e-8 * (rows.Z**2 @ pooled.expected)
     # The baseline hazard costs the groups a degree of freedom, as an intercept would.
     design = MixedDesign.of(
         np.column_stack([np.ones(len(X)), X]), Z, tiles,
         [[k for k in block if shown[k]] for block in blocks],
         np.zeros((p + 1, p + 1)) if penalty is None else np.pad(penalty, (1, 0)), ["", *terms],
     )  # fmt: skip
-    centred = (design.to_coef[1:, 1:].T @ X.T) + design.to_coef[0, 1:, None]
-    rows = replace(rows, X=centred, Z=design.to_effects.T @ Z.T)
+    centred = (design.to_coef[1:, 1:].T @ rows.X) + design.to_coef[0, 1:, None]
+    rows = replace(rows, X=centred, Z=design.to_effects.T @ rows.Z)
     design = replace(
         design, X=design.X[1:], to_coef=design.to_coef[1:, 1:], penalty=design.penalty[1:, 1:],
         between_df=design.between_df[1:], estimable=design.estimable & shown,
