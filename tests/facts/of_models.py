@@ -96,6 +96,26 @@ def mixed_logistic():
     return em.fit(CASES, "y ~ x1 + C(study) + (1 | study)", penalty="firth")
 
 
+def _pairs(agreeing):
+    y = np.where(2 * agreeing > ROW, ROW // 2 % 2, ROW % 2)
+    return pd.DataFrame({"g": ROW // 2, "y": y, "x": WHOLE["z"]})
+
+
+@says(RandomEffects="adaptive Gauss-Hermite quadrature with", TypicalGroup="median over groups")
+def mixed_prediction():
+    return em.fit(_pairs(len(ROW) // 3), "y ~ x + (1 | g)").predict({"x": 0})
+
+
+@says(LaplaceRough="tends to understate variances")
+def mixed_without_quadrature():
+    return em.fit(_pairs(len(ROW) // 3), "y ~ x + (1 | g)", quadrature=False)
+
+
+@says(QuadratureUnsettled="still moved")
+def mixed_without_discordance():
+    return em.fit(_pairs(len(ROW) // 2 - 6), "y ~ 1 + (1 | g)")
+
+
 @says(RandomEffects="fitted by maximum likelihood", SingularVariance="estimated at zero")
 def mixed_without_variation():
     data = pd.DataFrame({"g": ROW // 3, "y": ROW % 3, "x": WHOLE["z"]})

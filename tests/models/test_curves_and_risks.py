@@ -160,7 +160,6 @@ def test_weighted_proportionality_finds_only_the_changing_effect():
         (COX, lambda fit: fit.predict(DATA, 1e4), "Follow-up ends at"),
         (COX, lambda fit: fit.predict(DATA, 1).table(exponentiate=True), "not log ratios"),
         ("y ~ x", lambda fit: fit.proportional_hazards(), "needs a Cox model"),
-        ("y ~ x + (1 | id)", lambda fit: fit.predict(DATA), "without random effects"),
         ("y ~ pspline(x) + (1 | id)", None, "Use ns\\(\\) instead"),
         ("y ~ pspline(x):arm", None, "interaction"),
         ("y ~ pspline(site)", None, "cannot have df=4"),

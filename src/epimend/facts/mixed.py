@@ -30,14 +30,9 @@ class LaplaceRough(Fallback):
     avoidable: bool  # quadrature was turned off
 
     def brief(self) -> str:
-        remedy = (
-            "Leave quadrature on to avoid this."
-            if self.avoidable
-            else "For effects averaged over the population, drop the bars and use cluster=."
-        )
-        return f"{self.prose(str)} {remedy}"
+        return self.public() + " Leave quadrature on to avoid this." * self.avoidable
 
-    def prose(self, cite: Cite) -> str:
+    def public(self) -> str:
         return (
             "Groups hold too little information for the Laplace approximation to be exact, which "
             "tends to understate variances and effects."
@@ -62,3 +57,11 @@ class EffectsAbsorbed(Fallback):
 class SingularVariance(Fallback):
     def brief(self) -> str:
         return "A variance was estimated at zero, or a correlation at ±1."
+
+
+class TypicalGroup(Fact):
+    def brief(self) -> str:
+        return (
+            "Predictions are for a group whose random effects are zero: the median over groups, "
+            "which for a risk or a rate is not the mean."
+        )

@@ -17,6 +17,7 @@ class VarianceComponents:
     between: FloatArray  # (q, q)
     residual: float | None  # a variance; only linear models have one
     precision: Precision
+    modes: FloatArray | None = None  # (K, q) of a frailty model, for its baseline hazard
 
     @property
     def variances(self) -> FloatArray:

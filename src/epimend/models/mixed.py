@@ -26,7 +26,7 @@ from epimend.models.sample import Sample
 from epimend.models.summary import Summary
 from epimend.stats.glm import Glm
 from epimend.stats.linalg import dependence, gram
-from epimend.stats.mixed import MixedEstimates, SeparationError, fit_mixed
+from epimend.stats.mixed import MixedEstimates, MixedFit, SeparationError, fit_mixed
 from epimend.stats.mixed_quadrature import RULES
 from epimend.stats.posterior import weak_prior
 from epimend.stats.regression import regress
@@ -69,6 +69,7 @@ class MixedSample:
             raise fixed.separation(error.columns) from None
         assert found.precision is not None
         residual = found.residual_variance if model.response.is_linear else None
+        modes = found.modes if model.response.is_survival and isinstance(found, MixedFit) else None
         size = fixed.events if model.response.is_survival else len(X)
         fit = Fit(
             terms=tuple(model.design.names),
@@ -79,7 +80,7 @@ class MixedSample:
             about=self._describe(found, penalised),
             model=model,
             components=VarianceComponents(
-                self.random.effects, found.between, residual, found.precision
+                self.random.effects, found.between, residual, found.precision, modes
             ),
         )
         return fit, found

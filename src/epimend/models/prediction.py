@@ -15,12 +15,14 @@ from epimend.data.formula import variables_of
 from epimend.data.frames import as_frame
 from epimend.facts.derived import CovariatesHeld, TakenAsTrue
 from epimend.facts.fact import Fact
+from epimend.facts.mixed import TypicalGroup
 from epimend.models.derived import Derived, in_each_imputation
 from epimend.models.families.response import Estimates, Fitted
 from epimend.models.fit import Fit
 from epimend.models.model import Model
 from epimend.models.new_data import extrapolated, new_values
 from epimend.models.pointwise import finite_numbers
+from epimend.models.typical_group import in_typical_group, model_of
 from epimend.report.document import Block, Paragraph
 from epimend.report.subject import Plots
 
@@ -60,7 +62,8 @@ class Prediction(Derived):
 
 
 def predict(fit: Fit, new: Any, times: Any) -> Prediction:
-    frame, model = _as_rows(new), next(fit._with_data("Prediction"))[0].model
+    frame, mixed = _as_rows(new), fit.components is not None
+    model = model_of(fit) if mixed else next(fit._with_data("Prediction"))[0].model
     response = model.response
     times = response.checked_times(None if times is None else finite_numbers("times=", times))
     encoded = cache(partial(_values, frame=frame))
@@ -69,8 +72,12 @@ def predict(fit: Fit, new: Any, times: Any) -> Prediction:
         X = fitted.matrix.rows_for(encoded(model), len(frame))
         return model.response.predicted(fitted, X, encoded(model), times)
 
-    each = response.linked(*in_each_imputation(fit, "Prediction", estimator))
+    if mixed:
+        each = response.linked(*in_typical_group(fit, estimator, encoded(model), len(frame)))
+    else:
+        each = response.linked(*in_each_imputation(fit, "Prediction", estimator))
     facts = [*[CovariatesHeld()] * bool(response.start), *extrapolated(model, encoded(model))]
+    facts += [TypicalGroup()] * mixed
     if (basis := fit.about.basis) is not None and basis.corrected:
         facts.append(TakenAsTrue(tuple(basis.corrected)))
     index = _by_time(frame.index.to_flat_index().rename(frame.index.name or "row"), times)

@@ -90,7 +90,7 @@ def _require_groups(factors: dict[str, IntArray], linear: bool) -> None:
             raise DataError(
                 f"Random effects need several groups with several rows, but {name!r} has "
                 f"{counted(codes.max() + 1, 'group')} in {counted(len(codes), 'row')}. Fit the "
-                "model without its random effects."
+                "model without its random effects, as for a single study."
             )
     for (name, codes), (other, theirs) in combinations(factors.items(), 2):
         if codes.max() == theirs.max() == len(np.unique(codes * len(codes) + theirs)) - 1:

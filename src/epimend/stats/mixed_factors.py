@@ -20,7 +20,7 @@ from epimend.stats.mixed_precision import Precision
 # The last step is still taken, which leaves an error of about its square.
 MODE_TOLERANCE = 1e-6
 GRADIENT_DIFFERENCE = 1e-5
-LARGEST_RATIO = 1e6  # of an SD to the residuals', beyond which they are rounding error
+LARGEST_RATIO = 1e4  # of an SD to the residuals', beyond which rounding hides the maximum
 
 
 @dataclass(frozen=True)

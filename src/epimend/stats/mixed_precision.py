@@ -29,6 +29,7 @@ class Precision:
     ) -> "Precision":
         """From (r, q, q) independent errors of ``between``, each of one standard error, and the
         (K, q, q) inverse covariances of the groups' own estimates of their effects."""
+        marginal = marginal * np.outer(estimable, estimable)
         unit = np.sqrt(marginal.mean(axis=0).diagonal())
         unit = np.outer(*[np.where(unit > 0, unit, 1.0)] * 2)
         typical = np.linalg.pinv(marginal.mean(axis=0) / unit, 1e-9, hermitian=True) / unit

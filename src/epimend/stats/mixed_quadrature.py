@@ -15,13 +15,13 @@ from scipy import special
 from epimend.core.arrays import FloatArray
 from epimend.core.errors import ConvergenceError
 from epimend.stats.ascent import ascend, entries_near, loadings_from
-from epimend.stats.covariance_search import Chart, unsettled
+from epimend.stats.covariance_search import Chart
 from epimend.stats.mixed_design import Solution, df_without_reml, mix, products
 from epimend.stats.mixed_laplace import LaplaceModel, Modes, find_modes
 from epimend.stats.mixed_precision import marginal_precisions, moves_of
 
 # Nodes along each axis, by the number of random effects: each rule checks the one before.
-RULES = {1: (11, 25, 51, 101), 2: (7, 11, 17, 27, 41), 3: (5, 7, 11, 15)}
+RULES = {1: (11, 25, 51, 101, 201), 2: (7, 11, 17, 27, 41), 3: (5, 7, 11, 15)}
 AGREEMENT = 0.02  # in standard errors, between two rules
 LARGEST_START = 2.0  # an SD; with rare outcomes Laplace's can be many times too large
 CELLS = 2**17  # rows times nodes, worked on at once
@@ -154,7 +154,11 @@ def fit_quadrature(
         if nodes or (earlier and (change <= AGREEMENT * np.linalg.norm(root, axis=1)).all()):
             return _solution(best, root)
     if found is None:
-        raise unsettled()
+        raise ConvergenceError(
+            "The variance of the random effects has no clear maximum, as when the outcome hardly "
+            "varies within groups. Let fewer terms vary, or drop the bar and name its column in "
+            "cluster=, for effects averaged over the groups."
+        )
     return replace(_solution(*found), roughness=np.inf)
 
 
