@@ -131,13 +131,13 @@ def test_imputation_keeps_to_every_factor(formula):
     x = rng.normal(2 * rng.normal(size=30)[rater])
     eta = 0.7 * x + 2 * rng.normal(size=30)[rater]
     y, time = rng.normal(eta + rng.normal(size=n)[person]), rng.exponential(np.exp(-eta))
-    data = pd.DataFrame(dict(person=person, rater=rater, x=x, y=y, time=time, died=1))
+    data = pd.DataFrame({"person": person, "rater": rater}).assign(x=x, y=y, time=time, died=1)
     data = data[[name for name in data if name in formula]]
     result = em.analyze(
-        data.assign(x=np.where(rng.random(n) < 0.4, np.nan, x)), formula, m=3, seed=1
+        data.assign(x=np.where(rng.random(n) < 0.4, np.nan, x)), formula, m=3, seed=1, workers=1
     )
     complete = em.fit(data, formula)
-    # Three SDs of the difference that 40% of gaps make.
+    # The gaps make a difference with an SD near 0.025.
     assert result.table().loc["x", "estimate"] == pytest.approx(complete.coef[-1], abs=0.09)
     sds = (each.variance_components()["sd"] for each in (result, complete))
     assert_allclose(*sds, rtol=0.12)

@@ -18,6 +18,7 @@ from epimend.stats.covariance_search import (
     step_lengths,
     unsettled,
 )
+from epimend.stats.linalg import cholesky
 from epimend.stats.mixed_design import TOLERANCE
 
 MOST_STEPS = 100
@@ -99,4 +100,4 @@ def loadings_from(entries: FloatArray, blocks: Blocks) -> FloatArray:
 def entries_near(between: FloatArray, blocks: Blocks) -> FloatArray:
     """Those of a covariance, kept off the boundary, where the likelihood has no slope."""
     least = 1e-6 + 1e-3 * between.diagonal()
-    return np.linalg.cholesky(between + np.diag(least))[blocks.i, blocks.j]
+    return cholesky(between + np.diag(least))[blocks.i, blocks.j]

@@ -105,8 +105,8 @@ class Risks:
             model.Z, own.risk, model.codes, *model.changes, sets.rows, sets.strata,
             sets.tie_starts, model.cox.gone, own.increments / own.totals, half,
         )  # fmt: skip
-        half = half.reshape(-1, width, width)
-        information = -(half + half.mT).reshape(len(half), width // q, q, width // q, q)
+        blocks = half.reshape(-1, width, width)
+        information = -(blocks + blocks.mT).reshape(len(blocks), width // q, q, width // q, q)
         within = np.einsum("bkakc->bkac", information)
         within += model.totals(model.Z, self.expected).reshape(within.shape)
         return information

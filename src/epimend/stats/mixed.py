@@ -105,7 +105,7 @@ def fit_mixed(
     terms : names of X's columns, for errors
     inference : whether to work out ``precision`` and ``roughness``
     quadrature : with ``inference``, whether to go on by quadrature where Laplace's is rough
-        A ``start`` settles this, so that all imputations are fitted alike.
+        A ``start`` that was fitted by quadrature hands on its rule.
     """
     p, q = X.shape[1], Z.shape[1]
     require_valid(X, Z, y, family, offset)
@@ -132,7 +132,9 @@ def fit_mixed(
         solution = warm or _from_cold(model, pooled_start(outcome, X, design, prior, terms))
         if inference and solution.nodes == 1:
             solution = replace(solution, roughness=laplace_roughness(model, solution))
-            needed = start.nodes > 1 if start else solution.roughness > LAPLACE_SUFFICES
+            needed = solution.roughness > LAPLACE_SUFFICES or (
+                start is not None and start.nodes > 1
+            )
             if quadrature and needed and design.estimable.sum() in RULES:
                 solution = fit_quadrature(model, solution.coef, solution.between)
     return in_callers_units(solution, design, inference, n_groups)

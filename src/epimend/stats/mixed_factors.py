@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
 from epimend.core.arrays import BoolArray, FloatArray, IntArray
 from epimend.stats.ascent import DIFFERENCE, ascend, by_differences
@@ -209,7 +210,7 @@ def fit_factors(
     if family in FAMILIES:
         own = FAMILIES[family]
         coef = pooled_start(own.glm(y, offset=offset), X, designs[0], prior, terms)
-        coef = coef if start is None else np.linalg.solve(to_coef, start.coef)
+        coef = coef if start is None else solve_triangular(to_coef, start.coef)
         u = np.zeros(len(model.factors.factor))
         best, root = ascend(LaplacePoint.at(model, own, np.append(coef, sd), u))
         coef, cov, scale, w = best.parameters[:p], root[:p] @ root[:p].T, 1.0, best.w

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import solve_triangular
 from scipy.sparse.linalg import LinearOperator, cg
 
 from epimend.core.arrays import FloatArray, IntArray
@@ -44,7 +45,7 @@ class Curvature:
 
     @cached_property
     def conditional(self) -> FloatArray:
-        return np.linalg.inv(self.of_effects)
+        return np.asarray(np.linalg.inv(self.of_effects), dtype=float)
 
     def by_group(self) -> FloatArray:
         """(K, q, q) conditional covariances of the effects themselves."""
@@ -65,7 +66,7 @@ class Curvature:
         changed. Blocks alone would miss that a shift of all effects changes no likelihood."""
         model, expected, loadings = self.risks.model, self.risks.expected, self.loadings
         within = loadings.T @ model.totals(model.Z, expected) @ loadings
-        blocks = np.linalg.inv(within + np.eye(len(loadings)))
+        blocks = np.asarray(np.linalg.inv(within + np.eye(len(loadings))), dtype=float)
         means = loadings.T @ model.totals(expected[None])
         pulled = (blocks @ means).ravel()
         return blocks, pulled / np.sqrt(expected.sum() - pulled @ means.ravel())
@@ -121,7 +122,7 @@ class FrailtyPoint:
             residuals, pull = model.cox.observed - risks.expected, np.append(old.penalty @ coef, u)
             by_group = model.totals(residuals[None])[:, :, 0] @ loadings
             score = np.append(model.X @ residuals, by_group) - pull
-            return risks.loglik - pull @ point / 2, score, risks
+            return risks.loglik - float(pull @ point) / 2, score, risks
 
         with np.errstate(all="ignore"):
             found = _climb(penalised, self.mode, replace(old, loadings=loadings).solve)
@@ -199,7 +200,7 @@ def fit_frailty(
         design, X=design.X[1:], to_coef=design.to_coef[1:, 1:], penalty=design.penalty[1:, 1:],
         between_df=design.between_df[1:], estimable=design.estimable & shown,
     )  # fmt: skip
-    coef = np.linalg.solve(design.to_coef, coef)
+    coef = solve_triangular(design.to_coef, coef)
     between = STARTING_VARIANCE * np.eye(Z.shape[1]) if start is None else between_in(design, start)
     entries = entries_near(between, design.blocks)
     first = Curvature(rows.at(coef, nothing), loadings_from(entries, design.blocks), design.penalty)

@@ -87,7 +87,8 @@ class QuadraturePoint:
         if modes is None:
             return None
         points, log_weights = _rule(nodes, tuple(design.estimable))
-        integrand = Integrand(model, fixed, loaded, modes, np.linalg.cholesky(modes.C), points)
+        roots = np.asarray(np.linalg.cholesky(modes.C), dtype=float)
+        integrand = Integrand(model, fixed, loaded, modes, roots, points)
         heights = integrand.log_heights() + log_weights
         peaks = heights.max(axis=1, keepdims=True)
         shares = np.exp(heights - peaks)
