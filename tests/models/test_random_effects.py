@@ -159,3 +159,16 @@ def test_imputation_keeps_to_every_factor(formula):
 def test_refusals(formula, options, message):
     with pytest.raises(em.EpimendError, match=message):
         em.fit(DATA, formula, **options)
+
+
+@pytest.mark.parametrize(
+    ("left", "message"),
+    [
+        ("Surv(time, died) ~ strata(treated)", "one baseline hazard"),
+        ("Surv(time, status == 1) ~ 1", "beside a competing event"),
+    ],
+)
+def test_risks_that_a_frailty_model_cannot_give(left, message):
+    data = DATA.assign(status=DATA["died"] * (1 + DATA["treated"]))
+    with pytest.raises(em.OptionError, match=message):
+        em.fit(data, f"{left} + x + (1 | clinic)").predict({"x": 0, "treated": 0}, times=5)

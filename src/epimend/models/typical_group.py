@@ -29,6 +29,11 @@ def model_of(fit: Fit) -> Model:
             "Risks from a frailty model need one baseline hazard. Enter the strata as covariates, "
             "or drop the bar and use cluster= for risks averaged over the groups."
         )
+    if (causes := fit.model.response.causes.settled()).found:
+        raise OptionError(
+            f"A frailty model gives no risks beside a competing event ({', '.join(causes.labels)}). "
+            "Drop the bar and use cluster= for risks averaged over the groups."
+        )
     return fit.model
 
 

@@ -5,7 +5,17 @@ from importlib import import_module
 from typing import Any
 
 # Without family=, a model takes the first that says it suits the outcome.
-NAMES = ("clogit", "binomial", "gaussian", "poisson", "negbin", "ordinal", "cox", "weibull")
+NAMES = (
+    "clogit",
+    "binomial",
+    "gaussian",
+    "poisson",
+    "negbin",
+    "ordinal",
+    "cox",
+    "weibull",
+    "fine-gray",
+)
 
 
 @cache
