@@ -170,5 +170,5 @@ def test_refusals(formula, options, message):
 )
 def test_risks_that_a_frailty_model_cannot_give(left, message):
     data = DATA.assign(status=DATA["died"] * (1 + DATA["treated"]))
-    with pytest.raises(em.OptionError, match=message):
+    with pytest.raises(em.EpimendError, match=message):
         em.fit(data, f"{left} + x + (1 | clinic)").predict({"x": 0, "treated": 0}, times=5)

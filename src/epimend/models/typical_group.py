@@ -31,7 +31,7 @@ def model_of(fit: Fit) -> Model:
         )
     if (causes := fit.model.response.causes.settled()).found:
         raise OptionError(
-            f"A frailty model gives no risks beside a competing event ({', '.join(causes.labels)}). "
+            f"A frailty model has no risks beside a competing event ({', '.join(causes.labels)}). "
             "Drop the bar and use cluster= for risks averaged over the groups."
         )
     return fit.model
