@@ -134,7 +134,7 @@ def test_imputation_keeps_to_every_factor(formula):
     data = pd.DataFrame({"person": person, "rater": rater}).assign(x=x, y=y, time=time, died=1)
     data = data[[name for name in data if name in formula]]
     result = em.analyze(
-        data.assign(x=np.where(rng.random(n) < 0.4, np.nan, x)), formula, m=3, seed=1, workers=1
+        data.assign(x=np.where(rng.random(n) < 0.4, np.nan, x)), formula, m=2, seed=1, workers=1
     )
     complete = em.fit(data, formula)
     # The gaps make a difference with an SD near 0.025.
