@@ -1,6 +1,7 @@
-"""Mixed models beside lme4 and glmmTMB. Run: python benchmarks/speed_mixed.py [--glmer]
+"""Mixed models beside R's. Run: python benchmarks/speed_mixed.py [--glmer] [job ...]
 
---glmer adds the comparison with one glmer fit, which takes minutes.
+--glmer adds the comparison with one glmer fit, which takes minutes. Naming jobs of WHOLE_CALLS,
+such as frailty or crossed, runs those alone.
 """
 
 import sys
@@ -11,6 +12,7 @@ import pandas as pd
 from harness import report, run_r, seconds
 from scipy import special
 
+import epimend as em
 from epimend.stats import glm
 from epimend.stats.mixed import MixedFit, fit_mixed
 
@@ -19,6 +21,20 @@ PEERS = {
     "glmer": "library(lme4); job <- function() glmer(f, d, binomial); coefs <- fixef",
     "glmmTMB": "library(glmmTMB); job <- function() glmmTMB(f, d, binomial); "
     "coefs <- function(fit) fixef(fit)$cond",
+}
+
+COXME = "coxme", "library(coxme); job <- function() coxme(f, d)", 10
+GLMER = "glmer", "library(lme4); job <- function() glmer(f, d, binomial)", 5
+GLMER_25 = "glmer, nAGQ=25", "library(lme4); job <- function() glmer(f, d, binomial, nAGQ = 25)", 5
+LMER = "lmer", "library(lme4); job <- function() lmer(f, d)", 5
+WHOLE_CALLS = {
+    "quadrature": ("ill ~ x + z + (1 | person)", *GLMER_25),
+    "frailty": ("Surv(time, died) ~ x + z + (1 | study)", *COXME),
+    "frailty-slope": ("Surv(time, died) ~ x + z + (1 + x | study)", *COXME),
+    "frailty-many": ("Surv(time, died) ~ x + z + (1 | clinic)", *COXME),
+    "nested": ("ill ~ x + z + (1 | clinic/person)", *GLMER),
+    "crossed": ("ill ~ x + z + (1 | clinic) + (1 | rater)", *GLMER),
+    "crossed-linear": ("score ~ x + z + (1 | clinic) + (1 | rater)", *LMER),
 }
 
 
@@ -78,7 +94,40 @@ def refit(problem: Problem) -> None:
     print(f"Warm refit, {problem}: {seconds(lambda: problem.fit(start)):.4g} s")
 
 
-if __name__ == "__main__":
+def cohort(n: int) -> pd.DataFrame:
+    """Five rows to a person, ten people to a clinic, 30 studies and 100 raters."""
+    rng, person = np.random.default_rng(1), np.arange(n) // 5
+    groups = {"person": person, "clinic": person // 10, "study": person // 10 % 30}
+    groups["rater"] = rng.integers(100, size=n)
+    x, z = rng.normal(size=(2, n))
+    eta = rng.normal(0.5, 0.2, 30)[groups["study"]] * x - 0.3 * z
+    eta += sum(rng.normal(0, 0.5, codes.max() + 1)[codes] for codes in groups.values())
+    death, censoring = rng.exponential(np.exp(-eta)), rng.exponential(1, n)
+    return pd.DataFrame(groups).assign(
+        x=x, z=z, score=rng.normal(eta), ill=rng.binomial(1, special.expit(eta - 1)),
+        time=np.minimum(death, censoring), died=1 * (death < censoring),
+    )  # fmt: skip
+
+
+def whole_call(formula: str, peer: str, script: str, target: float) -> None:
+    data, larger = cohort(30_000), cohort(300_000)
+    theirs = run_r(
+        f"""
+        f <- {formula}; suppressMessages({{ {script} }})
+        time <- timed(fit <- job())
+        answer(time = time, coef = unname(fixef(fit)))
+        """,
+        d=data,
+    )
+    ours, fit = seconds(lambda: em.fit(data, formula)), em.fit(data, formula)
+    report(f"30,000 rows, {formula}", ours, peer, theirs["time"], target)
+    gap = np.abs(fit.coef - theirs["coef"]) / fit.se
+    print(f"  largest difference: {gap.max():.2g} standard errors (target 0.05)")
+    growth = seconds(lambda: em.fit(larger, formula)) / ours
+    print(f"  ten times the rows: {growth:.1f} times as long (target 13)")
+
+
+def on_arrays() -> None:
     compare(simulate("gaussian", 6_000, 30, 3, 2), "lmer", target=5)
     compare(simulate("gaussian", 36_443, 23, 15, 2), "lmer", target=5)
     compare(simulate("binomial", 36_443, 23, 15, 2), "glmmTMB", target=10)
@@ -86,3 +135,11 @@ if __name__ == "__main__":
         compare(simulate("binomial", 36_443, 23, 15, 3), "glmer", target=200)
     for name in ("gaussian", "binomial"):
         refit(simulate(name, 1_600, 8, 5, 2))
+
+
+if __name__ == "__main__":
+    named = [name for name in sys.argv[1:] if name != "--glmer"]
+    if not named:
+        on_arrays()
+    for name in named or WHOLE_CALLS:
+        whole_call(*WHOLE_CALLS[name])

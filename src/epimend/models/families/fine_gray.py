@@ -20,6 +20,7 @@ ROWS_TO_ESTIMATE_CENSORING = 25
 class FineGrayResponse(CoxResponse):
     name, adjective, ratio = "fine-gray", "Fine-Gray", "Subdistribution hazard ratio"
     is_working = True
+    takes_random_effects = False
 
     @classmethod
     def suits(cls, formula: Formula, table: Table) -> bool:
