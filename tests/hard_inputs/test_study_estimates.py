@@ -57,7 +57,7 @@ def put(name, rows, value, data=STUDIES):
         (put("v1", [1], "<0.01"), "'B' has '<0.01'.*exclude"),
         (put("v1", [1], "."), "'B' has a variance that is missing.*exclude"),
         (put("v1", [1], 0.0), "'B' has a variance .* zero.*exclude"),
-        (put("y1", [1], np.inf), "'B' has no finite estimate.*exclude"),
+        (put("y1", [1], np.inf), "'B' has an infinite estimate.*add 0.5"),
     ],
 )
 def test_refused(meta, analysis, data, message):

@@ -62,7 +62,7 @@ def _require_offered(model: Model) -> None:
     if not response.takes_random_effects:
         remedy = (
             "the strata already absorb whatever their rows share"
-            if response.is_conditional and not response.is_survival
+            if response.strata and not response.is_survival
             else "name the column in cluster=, or for a few large groups in study="
         )
         raise OptionError(
