@@ -22,6 +22,7 @@ STUDIES = {
     ),
     "hiv-complete": ("hiv", ["complete cases", "published overimputation"], {"missing": 0}),
     **{name: (name, [], {}) for name in (*em.simulate.SCENARIOS, *em.simulate.STRUCTURES)},
+    **{name: (name, [], {}) for name in ("fine-gray", "survey")},
     **{f"meta-{k}": ("meta", PAIRED, {"studies": k}) for k in (30, 10, 5)},
     **{f"orders-{k}": ("meta", PUBLISHED, {"scenario": k}) for k in (2, 5)},
     **{
