@@ -18,6 +18,9 @@ def code_of(page):
 )
 def test_the_code_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    # Only that it runs is asked, which a few imputations show as well as 200.
+    monkeypatch.setattr("epimend.analysis.plan.PILOT_M", 4)
+    monkeypatch.setattr("epimend.analysis.plan.MOST_AUTOMATIC_M", 5)
     namespace = {}
     for block in code_of(page):
         exec(compile(block, page.name, "exec"), namespace)
