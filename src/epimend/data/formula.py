@@ -1,5 +1,6 @@
 """Model formulas: Wilkinson and Rogers' (1973) term algebra, as R spells it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -114,6 +115,10 @@ def is_levels_of(factor: Expression, name: str) -> bool:
 
 def variables_of(*expressions: Expression) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name for each in expressions for name in each.variables))
+
+
+def variables_in(terms: Iterable[Term]) -> tuple[str, ...]:
+    return variables_of(*(factor for term in terms for factor in term))
 
 
 def parse_formula(text: str, one_sided: bool = False) -> Formula:

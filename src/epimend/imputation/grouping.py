@@ -1,7 +1,5 @@
 """Finds the rows that belong together, and the column that orders each person's."""
 
-from collections.abc import Iterable
-
 import numpy as np
 import pandas as pd
 
@@ -10,7 +8,7 @@ from epimend.core.errors import EpimendError
 from epimend.data.design import Design
 from epimend.data.expression import Expression, Name
 from epimend.data.factors import Categorical
-from epimend.data.formula import Term, variables_of
+from epimend.data.formula import Term, variables_in
 from epimend.data.groupings import are_small_sets
 from epimend.data.sampling_units import clusters_of
 from epimend.data.table import Table
@@ -114,7 +112,7 @@ def _time(
     table: Table, model: Model | None, options: Options, codes: IntArray, slopes: list[Term]
 ) -> str | None:
     """One of the formula's, or else any column that numbers or dates the visits."""
-    own = [*_names(slopes), *(model.formula.measured if model else ()), *options.auxiliary]
+    own = [*variables_in(slopes), *(model.formula.measured if model else ()), *options.auxiliary]
     barred = {
         *(model.response.outcome_variables if model else ()),
         *options.ignore,
@@ -162,7 +160,7 @@ def _varying_terms(model: Model, repeats: Repeats) -> list[Term]:
     if model.response.is_survival or len(repeats.codes) < 3 * repeats.count:
         return []
     blocks, values = model.design.blocks, model.values()
-    crossed = _names(block.term for block in blocks if len(block.term) > 1)
+    crossed = variables_in(block.term for block in blocks if len(block.term) > 1)
     chosen = [
         block
         for block in blocks
@@ -172,7 +170,3 @@ def _varying_terms(model: Model, repeats: Repeats) -> list[Term]:
     ]
     chosen.sort(key=lambda block: block.variables.isdisjoint(crossed))
     return [block.term for block in chosen[:MOST_SLOPES]]
-
-
-def _names(terms: Iterable[Term]) -> tuple[str, ...]:
-    return variables_of(*(factor for term in terms for factor in term))

@@ -6,6 +6,7 @@ way to its expression, and a conditional one is multiplied by its condition.
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -114,7 +115,7 @@ class Relations:
         restrict(relations.table, relations.tests)
         return relations
 
-    @property
+    @cached_property
     def tests(self) -> dict[str, Expression]:
         """The conditions, in columns that are not derived."""
         return {name: substituted(x, self.expressions) for name, x in self.conditions.items()}

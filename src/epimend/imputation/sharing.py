@@ -9,7 +9,7 @@ from scipy.linalg import block_diag
 
 from epimend.core.arrays import BoolArray, FloatArray, IntArray, Rows
 from epimend.data.expression import Values
-from epimend.data.formula import variables_of
+from epimend.data.formula import variables_in
 from epimend.imputation.conditionals import Conditional, GroupRows, StudyCodes, Task
 from epimend.imputation.predictor_matrix import PredictorMatrix
 from epimend.imputation.predictors import Predictor, study_contrasts
@@ -112,7 +112,7 @@ class Borrowed(Sharing):
         formula = problem.model and problem.model.formula
         terms = [term for bar in formula.bars for term in bar.terms] if formula else []
         terms = terms or list(formula.terms[:1] if formula else ())
-        leading = frozenset(variables_of(*(factor for term in terms for factor in term)))
+        leading = frozenset(variables_in(terms))
         return cls(problem.studies.codes, leading, problem.options.mlmi_draw == "published")
 
     def _varying(self, offered: tuple[Predictor, ...]) -> list[Predictor]:

@@ -9,7 +9,7 @@ import numpy as np
 from epimend.core.arrays import FloatArray
 from epimend.data.design import Design
 from epimend.data.expression import Call, Expression, Literal, Name, Values
-from epimend.data.formula import Term, is_levels_of, variables_of
+from epimend.data.formula import Term, is_levels_of, variables_in, variables_of
 from epimend.facts.fact import Fact
 from epimend.facts.imputation import SmoothStandIns
 from epimend.imputation.predictors import is_own_column
@@ -62,7 +62,7 @@ def witnesses_of(problem: Problem, by_study: bool, mixed: bool) -> list[Witness]
     likelihood = partial(response.likelihood, weights=problem.weights, groups=codes)
     if problem.uncertain.keys().isdisjoint(response.variables):
         likelihood = partial(_fixed, likelihood(problem.values))
-    names = [*variables_of(*(x for term in terms for x in term), *model.formula.strata)]
+    names = [*variables_in([*terms, model.formula.strata])]
     design = _design(problem, own, absorbed=response.is_conditional and not mixed)
     main = Witness(
         "the outcome", design, _straight_slopes(problem, design), Form(tuple(dict.fromkeys(names))),
